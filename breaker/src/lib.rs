@@ -1,0 +1,48 @@
+//! A circuit breaker whose default copes with outages, partial failure and overload.
+//!
+//! It needs one setting: how long a call may take.
+//!
+//! ```
+//! use halfopen_breaker::{Breaker, CallError, State};
+//! use std::time::Duration;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let breaker = Breaker::builder(Duration::from_secs(1)).build()?;
+//!
+//! let name = match breaker.call(async { Err::<&str, _>("connection refused") }).await {
+//!     Ok(name) => name,
+//!     Err(CallError::Refused(_) | CallError::TimedOut | CallError::Failed(_)) => "Fallback",
+//! };
+//! assert_eq!(name, "Fallback");
+//! assert_eq!(breaker.snapshot().state, State::Open);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! - [`Breaker::call`] and [`Breaker::call_with`] run a future; [`Breaker::acquire`] gives a
+//!   [`Permit`] for code that times and judges its own call.
+//! - [`Policy`] chooses the rule, and [`Builder::build_with`] takes any failsafe policy.
+//! - [`Breaker::snapshot`] and [`Breaker::subscribe`] feed logs, metrics and pages.
+//! - [`ManualClock`] lets a test cover an hour in microseconds.
+#![warn(missing_docs)]
+
+mod breaker;
+mod builder;
+mod clock;
+mod machine;
+mod outcome;
+mod permit;
+mod rule;
+mod settings;
+mod snapshot;
+mod window;
+
+pub use breaker::Breaker;
+pub use builder::Builder;
+pub use clock::ManualClock;
+pub use failsafe;
+pub use outcome::{CallError, Outcome, Refusal};
+pub use permit::Permit;
+pub use settings::{FailureRate, Policy, Settings, SettingsError};
+pub use snapshot::{Snapshot, State, Totals, Transition};

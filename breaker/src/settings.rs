@@ -1,0 +1,172 @@
+use std::time::Duration;
+
+/// The rule that opens and closes the breaker.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(tag = "name", rename_all = "kebab-case")
+)]
+pub enum Policy {
+    /// Opens on a run of failures too long to be chance, or on a queue about to outgrow the
+    /// timeout. Waits less than a second. While half-open, it limits the calls in flight to what
+    /// the service gets through in time.
+    #[default]
+    Adaptive,
+    /// The textbook breaker, on failsafe's consecutive failures.
+    Classic {
+        /// Failures in a row that open it.
+        failures: u32,
+        /// How long it stays open.
+        #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+        wait: Duration,
+        /// Calls let through on trial; all must succeed.
+        probes: u32,
+    },
+    /// Opens when too large a share of recent calls failed or were slow.
+    FailureRate(FailureRate),
+}
+
+impl Policy {
+    /// Three failures in a row, a wait of 5 s, one probe.
+    pub const CLASSIC: Self = Self::Classic { failures: 3, wait: Duration::from_secs(5), probes: 1 };
+}
+
+/// The settings of [`Policy::FailureRate`].
+///
+/// ```
+/// use halfopen_breaker::{Breaker, FailureRate, Policy};
+/// use std::time::Duration;
+///
+/// let rule = FailureRate { slow_call: Some(Duration::from_millis(300)), ..FailureRate::default() };
+/// let breaker = Breaker::builder(Duration::from_secs(1)).policy(Policy::FailureRate(rule)).build();
+/// assert!(breaker.is_ok());
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct FailureRate {
+    /// The share of calls that opens it, above 0 and up to 1. By default 0.5.
+    pub failure_rate: f64,
+    /// How far back calls count; it slides in tenths. By default 10 s.
+    #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+    pub window: Duration,
+    /// With fewer calls than this in the window it stays closed. By default 20.
+    pub min_calls: u32,
+    /// A success that takes this long counts against the service. By default none does.
+    #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+    pub slow_call: Option<Duration>,
+    /// How long it stays open. By default 5 s.
+    #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+    pub wait: Duration,
+    /// Calls let through on trial; all must succeed. By default 1.
+    pub probes: u32,
+}
+
+impl Default for FailureRate {
+    fn default() -> Self {
+        Self {
+            failure_rate: 0.5,
+            window: Duration::from_secs(10),
+            min_calls: 20,
+            slow_call: None,
+            wait: Duration::from_secs(5),
+            probes: 1,
+        }
+    }
+}
+
+/// What a breaker was built with; see [`Builder`](crate::Builder).
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long a call may take.
+    #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+    pub timeout: Duration,
+    /// The cap on calls in flight.
+    pub max_in_flight: u32,
+    /// The cap on a service's Retry-After.
+    #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
+    pub max_retry_after: Duration,
+    /// The rule; `None` for a failsafe policy of the caller's own.
+    pub policy: Option<Policy>,
+}
+
+/// Settings that cannot work.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SettingsError {
+    /// One setting is out of its range.
+    #[error("{setting} must be {allowed}")]
+    Range {
+        /// Its name.
+        setting: &'static str,
+        /// The range.
+        allowed: &'static str,
+    },
+    /// Two settings contradict each other.
+    #[error("{setting} must be {relation} {other}")]
+    Conflict {
+        /// The name of one.
+        setting: &'static str,
+        /// How it must compare.
+        relation: &'static str,
+        /// The name of the other.
+        other: &'static str,
+    },
+}
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+impl Settings {
+    pub(crate) fn validate(&self) -> Result<(), SettingsError> {
+        span("timeout", self.timeout)?;
+        count("max_in_flight", self.max_in_flight)?;
+        range(self.max_retry_after <= DAY, "max_retry_after", "at most 24h")?;
+        match self.policy {
+            None | Some(Policy::Adaptive) => Ok(()),
+            Some(Policy::Classic { failures, wait, probes }) => {
+                count("failures", failures)?;
+                span("wait", wait)?;
+                self.validate_probes(probes)
+            }
+            Some(Policy::FailureRate(rule)) => {
+                let is_share = rule.failure_rate > 0.0 && rule.failure_rate <= 1.0;
+                range(is_share, "failure_rate", "above 0 and at most 1")?;
+                span("window", rule.window)?;
+                count("min_calls", rule.min_calls)?;
+                span("wait", rule.wait)?;
+                if let Some(slow_call) = rule.slow_call {
+                    span("slow_call", slow_call)?;
+                    agree(slow_call < self.timeout, "slow_call", "shorter than", "timeout")?;
+                }
+                self.validate_probes(rule.probes)
+            }
+        }
+    }
+
+    pub(crate) fn validate_probes(&self, probes: u32) -> Result<(), SettingsError> {
+        count("probes", probes)?;
+        agree(probes <= self.max_in_flight, "probes", "no more than", "max_in_flight")
+    }
+}
+
+fn span(setting: &'static str, value: Duration) -> Result<(), SettingsError> {
+    range((Duration::from_millis(1)..=DAY).contains(&value), setting, "from 1ms to 24h")
+}
+
+fn count(setting: &'static str, value: u32) -> Result<(), SettingsError> {
+    range(value >= 1, setting, "at least 1")
+}
+
+fn range(holds: bool, setting: &'static str, allowed: &'static str) -> Result<(), SettingsError> {
+    holds.then_some(()).ok_or(SettingsError::Range { setting, allowed })
+}
+
+fn agree(
+    holds: bool,
+    setting: &'static str,
+    relation: &'static str,
+    other: &'static str,
+) -> Result<(), SettingsError> {
+    holds.then_some(()).ok_or(SettingsError::Conflict { setting, relation, other })
+}

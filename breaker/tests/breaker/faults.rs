@@ -1,0 +1,129 @@
+//! What the default policy must reach, untuned.
+
+use crate::simulation::Fault::*;
+use crate::simulation::{Setup, USUAL, simulate};
+
+const SETUPS: [(&str, Setup); 8] = [
+    ("usual", USUAL),
+    ("20/s", Setup { rate: 20.0, ..USUAL }),
+    ("2,000/s", Setup { rate: 2000.0, ..USUAL }),
+    ("3 replicas", Setup { replicas: 3, ..USUAL }),
+    ("10 replicas", Setup { replicas: 10, ..USUAL }),
+    ("200 ms latency", Setup { latency: 0.2, ..USUAL }),
+    ("3 s timeout", Setup { timeout: 3.0, ..USUAL }),
+    ("250 ms timeout", Setup { timeout: 0.25, ..USUAL }),
+];
+
+#[test]
+fn partial_failure_costs_no_good_calls() {
+    for (name, setup) in SETUPS {
+        let timeout = setup.timeout;
+        for (fault, least) in [
+            (Errors(0.3), 68.0),
+            (Errors(0.5), 46.0),
+            (Hangs(0.05), 94.0),
+            (Hangs(0.5), 47.0),
+            (SlowWithErrors(0.6 * timeout, 0.3), 66.0),
+            (SlowWithHangs(0.6 * timeout, 0.3), 66.0),
+        ] {
+            let figures = simulate(fault, setup);
+            assert!(figures.real >= least, "{fault:?}, {name}: {figures:?}");
+        }
+    }
+}
+
+#[test]
+fn a_service_that_is_merely_slow_is_left_alone() {
+    for (name, setup) in SETUPS {
+        let [third, most, nearly] = [0.3, 0.6, 0.9].map(|share| share * setup.timeout);
+        for fault in [
+            Slow(most, most),
+            Slow(nearly, nearly),
+            Slow(third, nearly),
+            SlowTail(0.5, nearly),
+            SlowingDown(third * 0.5, 10.0),
+        ] {
+            let figures = simulate(fault, setup);
+            assert!(figures.real >= 99.0, "{fault:?}, {name}: {figures:?}");
+        }
+    }
+}
+
+#[test]
+fn scattered_errors_under_load_do_not_open_it() {
+    for fault in [Errors(0.05), Errors(0.3), Hangs(0.05)] {
+        assert_eq!(simulate(fault, USUAL).openings, 0.0, "{fault:?}");
+    }
+}
+
+#[test]
+fn a_dead_service_is_spared() {
+    let (failing, hanging) = (simulate(Errors(1.0), USUAL), simulate(Hangs(1.0), USUAL));
+    assert!(failing.sent <= 1.5, "{failing:?}");
+    assert!(hanging.sent <= 6.5, "{hanging:?}");
+}
+
+#[test]
+fn traffic_returns_within_a_second_of_an_outage() {
+    for (name, setup) in SETUPS {
+        for fault in [Errors(1.0), Hangs(1.0)] {
+            let figures = simulate(fault, setup);
+            assert!(figures.lost <= 1.0, "{fault:?}, {name}: {figures:?}");
+        }
+    }
+}
+
+#[test]
+fn an_overloaded_service_gets_what_it_can_carry() {
+    for (name, setup) in SETUPS {
+        let least = if setup.rate < 100.0 { 80.0 } else { 90.0 };
+        for fault in [Overload(1.3), Overload(2.0), BusyWorkers(2.0), Shedding(2.0), Surge(2.0)] {
+            let figures = simulate(fault, setup);
+            assert!(
+                figures.served >= least && figures.lost <= setup.timeout.max(1.0),
+                "{fault:?}, {name}: {figures:?}"
+            );
+        }
+    }
+    assert!(simulate(Overload(5.0), USUAL).served >= 85.0);
+}
+
+#[test]
+fn one_fault_after_another_does_not_leave_it_choked() {
+    for (fault, least) in [
+        (Then(&Errors(1.0), &Slow(0.6, 0.6)), 60.0),
+        (Then(&Overload(2.0), &Slow(0.6, 0.6)), 80.0),
+        (Then(&Overload(2.0), &Slow(0.9, 0.9)), 65.0),
+        (Then(&Errors(1.0), &Overload(2.0)), 35.0),
+        (Flapping(0.2), 38.0),
+        (Flapping(2.0), 38.0),
+    ] {
+        let figures = simulate(fault, USUAL);
+        assert!(figures.real >= least, "{fault:?}: {figures:?}");
+    }
+}
+
+#[test]
+#[ignore = "a report for the docs: make simulate"]
+fn report() {
+    println!("| Real names, or share of capacity served | {} |", SETUPS.map(|(name, _)| name).join(" | "));
+    println!("|---|{}", "--:|".repeat(SETUPS.len()));
+    for (name, fault, overloaded) in [
+        ("30% errors", Errors(0.3), false),
+        ("70% errors", Errors(0.7), false),
+        ("50% hang", Hangs(0.5), false),
+        ("Up and down every 2 s", Flapping(2.0), false),
+        ("1.3x overload", Overload(1.3), true),
+        ("2x overload", Overload(2.0), true),
+        ("5x overload", Overload(5.0), true),
+        ("10x overload", Overload(10.0), true),
+        ("2x overload, a pool of workers", BusyWorkers(2.0), true),
+        ("2x overload, by a surge of callers", Surge(2.0), true),
+        ("2x overload that topples it for 1 s", Toppling(2.0), true),
+    ] {
+        let cells = SETUPS
+            .map(|(_, setup)| simulate(fault, setup))
+            .map(|run| format!("{:.0}%", if overloaded { run.served } else { run.real }));
+        println!("| {name} | {} |", cells.join(" | "));
+    }
+}

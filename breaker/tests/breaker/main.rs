@@ -1,0 +1,52 @@
+mod calls;
+mod faults;
+mod invariants;
+mod policies;
+mod simulation;
+mod states;
+
+use std::time::Duration;
+
+use halfopen_breaker::{Breaker, ManualClock, Outcome, Policy, State};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+const BOTH: [Policy; 2] = [Policy::Adaptive, Policy::CLASSIC];
+
+/// A breaker and the clock that drives it.
+struct Rig {
+    breaker: Breaker,
+    clock: ManualClock,
+}
+
+impl Rig {
+    fn new(policy: Policy) -> Self {
+        Self::with(Breaker::builder(TIMEOUT).policy(policy).seed(1))
+    }
+
+    fn with(builder: halfopen_breaker::Builder) -> Self {
+        let clock = ManualClock::default();
+        Self { breaker: builder.clock(clock.clone()).build().unwrap(), clock }
+    }
+
+    fn state(&self) -> State {
+        self.breaker.snapshot().state
+    }
+
+    fn call(&self, outcome: Outcome) {
+        self.breaker.acquire().expect("the call is let through").record(outcome);
+    }
+
+    fn trip(&self) {
+        while self.state() != State::Open {
+            self.call(Outcome::Failure);
+        }
+    }
+
+    fn wait(&self) -> Duration {
+        self.breaker.snapshot().next_probe_in.expect("it is open")
+    }
+
+    fn sit_out_the_wait(&self) {
+        self.clock.advance(self.wait());
+    }
+}
