@@ -1,0 +1,110 @@
+//! The service that calls name-service through the breaker. Read `greeter.rs` first.
+
+mod breaker_settings;
+mod directory;
+mod forward;
+mod greeter;
+mod hystrix;
+mod metrics;
+mod name_client;
+mod routes;
+mod status;
+mod traffic;
+mod viewers;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::web::Data;
+use halfopen_breaker::Breaker;
+use halfopen_protocol::status::Service;
+use halfopen_serving::call_log::CallLog;
+use halfopen_serving::client::{BaseUrl, Connector};
+use halfopen_serving::{Options, Running, Server};
+use tokio::sync::broadcast::error::RecvError;
+
+pub use breaker_settings::{BreakerSettings, PolicyName, Tuning};
+pub use directory::Peer;
+pub use routes::endpoints;
+pub use traffic::Arrivals;
+
+pub struct Settings {
+    pub breaker: Breaker,
+    pub name_url: BaseUrl,
+    pub peers: Vec<Peer>,
+    /// Finds the replicas of both services, in place of `peers`.
+    pub cluster: Option<kube::Client>,
+    pub options: Options,
+}
+
+impl Settings {
+    /// A replica on its own, with default options.
+    pub fn new(breaker: Breaker, name_url: BaseUrl) -> Self {
+        Self { breaker, name_url, peers: Vec::new(), cluster: None, options: Options::default() }
+    }
+}
+
+pub fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<Running> {
+    let Settings { breaker, name_url, peers, cluster, options } = settings;
+    let mut server = Server::new(Service::Greeting, listener, options)?;
+    server.grace = breaker.timeout() + Duration::from_secs(2);
+    let instance = server.instance.clone();
+
+    let connector = Connector::to(&name_url)?;
+    let client = connector.client().build()?;
+    let directory = Arc::new(match cluster {
+        Some(client) => directory::Directory::in_cluster(&mut server, client, name_url.clone()),
+        None => directory::Directory::listed(peers, name_url.clone()),
+    });
+    let log = Arc::new(CallLog::default());
+    let durations = metrics::register(&instance.registry, breaker.clone())?;
+    let traffic = Data::new(traffic::Generator::new(client.clone(), breaker.timeout()));
+    let board = Data::new(status::Board::new(
+        instance.clone(),
+        breaker.clone(),
+        log.clone(),
+        traffic.clone(),
+        directory.clone(),
+        client.clone(),
+    ));
+    let forwarder = Data::new(forward::Forwarder::new(client, &name_url, directory));
+    let viewers = Data::new(viewers::Viewers::new(instance.options.max_connections / 2));
+    server.spawn(announce_transitions(&breaker, instance.name.clone(), board.clone()));
+
+    let names = name_client::NameClient::new(connector, &name_url)?;
+    let greeter = greeter::Greeter { breaker, names, log, durations };
+    server.start(endpoints, move |config| {
+        config
+            .app_data(Data::new(greeter.clone()))
+            .app_data(board.clone())
+            .app_data(forwarder.clone())
+            .app_data(traffic.clone())
+            .app_data(viewers.clone());
+    })
+}
+
+fn announce_transitions(
+    breaker: &Breaker,
+    replica: String,
+    board: Data<status::Board>,
+) -> impl Future<Output = anyhow::Error> + use<> {
+    let (first, mut transitions) = breaker.subscribe();
+    board.remember(first);
+    async move {
+        loop {
+            match transitions.recv().await {
+                Ok(transition) => {
+                    let (state, from) =
+                        (transition.state.as_str(), transition.from.map(|from| from.as_str()));
+                    tracing::info!(%replica, seq = transition.seq, from, state, reason = &*transition.reason, "the breaker is {state}");
+                    board.remember(transition);
+                }
+                Err(RecvError::Lagged(missed)) => {
+                    tracing::warn!(%replica, "{missed} transitions came too fast to log")
+                }
+                Err(ended) => return ended.into(),
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! How halfopen's services start, drain, guard and measure themselves.
+
+pub mod access;
+pub mod call_log;
+pub mod client;
+pub mod cluster;
+mod endpoint;
+mod every_request;
+mod instance;
+mod options;
+pub mod process;
+pub mod request;
+mod server;
+
+pub use endpoint::Endpoint;
+pub use every_request::LATENCY_BUCKETS;
+pub use instance::Instance;
+pub use options::Options;
+pub use request::ApiError;
+pub use server::{Running, Server, bind};

@@ -1,0 +1,35 @@
+//! halfopen's page, embedded. It is a crate so that `cargo package` takes its files along.
+
+/// The page loads nothing from elsewhere, and runs no inline script or style.
+pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub struct File {
+    pub path: &'static str,
+    pub content_type: &'static str,
+    pub text: &'static str,
+}
+
+macro_rules! asset {
+    ($name:literal, $content_type:literal) => {
+        File {
+            path: concat!("/assets/", $name),
+            content_type: concat!($content_type, "; charset=utf-8"),
+            text: include_str!(concat!("../assets/", $name)),
+        }
+    };
+}
+
+pub const FILES: &[File] = &[
+    File { path: "/", content_type: "text/html; charset=utf-8", text: include_str!("../index.html") },
+    asset!("icon.svg", "image/svg+xml"),
+    asset!("style.css", "text/css"),
+    asset!("api.js", "text/javascript"),
+    asset!("chart.js", "text/javascript"),
+    asset!("circuit.js", "text/javascript"),
+    asset!("controls.js", "text/javascript"),
+    asset!("dom.js", "text/javascript"),
+    asset!("lists.js", "text/javascript"),
+    asset!("live.js", "text/javascript"),
+    asset!("main.js", "text/javascript"),
+];

@@ -1,0 +1,143 @@
+//! A running deployment, reached through greeting-service.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use halfopen_breaker::State;
+use halfopen_protocol::status::Status;
+use halfopen_protocol::switch::{Change, Line, Setting};
+use halfopen_protocol::{FALLBACK_HEADER, REPLICA_HEADER, SWITCH_HEADER};
+use halfopen_serving::access::Token;
+use halfopen_serving::client::{BaseUrl, Connector, cause, read_json};
+use reqwest::{Client, RequestBuilder, Response};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// Base URL of greeting-service
+    #[arg(long, env = "HALFOPEN_URL", default_value = "http://127.0.0.1:8080")]
+    pub url: BaseUrl,
+
+    /// The deployment's token, for faults other than ok and fail
+    #[arg(
+        long,
+        env = "HALFOPEN_TOKEN",
+        hide_env_values = true,
+        default_value = "",
+        hide_default_value = true
+    )]
+    pub token: Token,
+}
+
+pub struct Greeting {
+    pub content: String,
+    pub replica: String,
+    pub fallback: Option<String>,
+}
+
+impl Greeting {
+    pub fn is_real(&self) -> bool {
+        self.fallback.is_none()
+    }
+
+    pub fn was_refused(&self) -> bool {
+        matches!(self.fallback.as_deref(), Some("open" | "limit"))
+    }
+}
+
+#[derive(Clone)]
+pub struct Deployment {
+    client: Client,
+    url: BaseUrl,
+    token: Token,
+    /// The service's own timeout, which a greeting may take on top of our patience.
+    pub call_timeout: Duration,
+}
+
+impl Deployment {
+    pub fn new(Target { url, token }: Target) -> anyhow::Result<Self> {
+        Ok(Self {
+            client: Connector::to(&url)?.client().timeout(PATIENCE).build()?,
+            url,
+            token,
+            call_timeout: Duration::ZERO,
+        })
+    }
+
+    pub async fn greet(&self, name: Option<&str>) -> anyhow::Result<Greeting> {
+        #[derive(Deserialize)]
+        struct Body {
+            content: String,
+        }
+        let mut url = self.url.at("/api/greeting");
+        if let Some(name) = name {
+            url.query_pairs_mut().append_pair("name", name);
+        }
+        let response = self.send(self.client.get(url).timeout(self.call_timeout + PATIENCE)).await?;
+        let (replica, fallback) =
+            (header(&response, REPLICA_HEADER).unwrap_or_default(), header(&response, FALLBACK_HEADER));
+        Ok(Greeting { content: self.body::<Body>(response).await?.content, replica, fallback })
+    }
+
+    pub async fn breaker_state(&self) -> anyhow::Result<State> {
+        #[derive(Deserialize)]
+        struct Body {
+            state: State,
+        }
+        Ok(self.body::<Body>(self.send(self.get("/api/cb-state")).await?).await?.state)
+    }
+
+    pub async fn status(&self) -> anyhow::Result<Status> {
+        self.body(self.send(self.get("/api/status")).await?).await
+    }
+
+    /// Reads the switch, after changing it if asked to.
+    pub async fn switch(&self, change: Option<Change>) -> anyhow::Result<Setting> {
+        let request = match change {
+            None => self.get("/api/state"),
+            Some(change) => {
+                let request = self.client.put(self.url.at("/api/state")).json(&change.to_body());
+                self.token.reveal().into_iter().fold(request, RequestBuilder::bearer_auth)
+            }
+        };
+        match header(&self.send(request).await?, SWITCH_HEADER).map(|line| line.parse()) {
+            Some(Ok(Line::Setting(setting))) => Ok(setting),
+            _ => bail!("{} did not answer with the switch", self.url.authority()),
+        }
+    }
+
+    fn get(&self, path: &str) -> RequestBuilder {
+        self.client.get(self.url.at(path))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        #[derive(Deserialize)]
+        struct Body {
+            error: String,
+        }
+        let place = || self.url.authority();
+        let response = request.send().await.map_err(|error| {
+            anyhow!("cannot reach {}: {}; is it running, and is --url right?", place(), cause(&error))
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match self.body::<Body>(response).await {
+            Ok(Body { error }) => bail!("{} answered {status}: {error}", place()),
+            Err(_) => bail!("{} answered {status}", place()),
+        }
+    }
+
+    async fn body<T: DeserializeOwned>(&self, response: Response) -> anyhow::Result<T> {
+        let body = read_json(response, 16 << 20).await.map_err(anyhow::Error::msg);
+        body.with_context(|| format!("{} does not look like greeting-service", self.url.authority()))
+    }
+}
+
+fn header(response: &Response, name: &str) -> Option<String> {
+    Some(response.headers().get(name)?.to_str().ok()?.to_owned())
+}

@@ -1,0 +1,67 @@
+/// `println!` that gives an error instead of a panic when nobody is reading any more.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write;
+        writeln!(std::io::stdout(), $($format)*)
+    }};
+}
+
+mod compare;
+mod demo;
+mod deployment;
+mod drill;
+mod fault;
+mod status;
+mod watch;
+
+use std::io::{Error, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use halfopen_serving::process::{exit_code, parse_arguments};
+
+#[derive(Parser)]
+#[command(name = "halfopen", version, about = "A circuit breaker that you can watch, break and trust")]
+enum Command {
+    /// Run both services on this machine
+    Demo(demo::Arguments),
+    /// Show every replica; exits non-zero if one is unreachable
+    Status(status::Arguments),
+    /// Print the breaker's transitions as they happen
+    Watch(watch::Arguments),
+    /// Set name-service's switch, or show it
+    Fault(fault::Arguments),
+    /// Walk a running deployment through the scenario and the faults; exits non-zero on a miss
+    Drill(drill::Arguments),
+    /// Measure the breaker policies against each fault, on the real services
+    Compare(compare::Arguments),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let result = match parse_arguments() {
+        Command::Demo(arguments) => demo::run(arguments).await,
+        Command::Status(arguments) => status::run(arguments).await,
+        Command::Watch(arguments) => watch::run(arguments).await,
+        Command::Fault(arguments) => fault::run(arguments).await,
+        Command::Drill(arguments) => drill::run(arguments).await,
+        Command::Compare(arguments) => compare::run(arguments).await,
+        Command::Completions { shell } => completions(shell),
+    };
+    match result {
+        Err(error)
+            if error.downcast_ref::<Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        result => exit_code(result),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "halfopen", &mut script);
+    Ok(say!("{}", String::from_utf8(script)?)?)
+}

@@ -1,0 +1,54 @@
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use clap::Parser;
+use greeting_service::{BreakerSettings, Peer, Settings};
+use halfopen_serving::Options;
+use halfopen_serving::client::BaseUrl;
+use halfopen_serving::process::{Process, exit_code, parse_arguments, parse_listen};
+
+type Peers = Vec<Peer>;
+
+#[derive(Parser)]
+#[command(version, about = "Greets with a name that it fetches through a circuit breaker")]
+struct Arguments {
+    /// Address to serve on
+    #[arg(long, env = "HALFOPEN_LISTEN", default_value = "127.0.0.1:8080", value_parser = parse_listen)]
+    listen: SocketAddr,
+
+    /// Base URL of name-service, http or https
+    #[arg(long, env = "HALFOPEN_NAME_URL", default_value = "http://127.0.0.1:8081", hide_env_values = true)]
+    name_url: BaseUrl,
+
+    /// Greeting replicas to show in /api/status; a host stands for all its addresses
+    #[arg(long, env = "HALFOPEN_PEERS", value_name = "HOST:PORT,...", value_parser = Peer::parse_list)]
+    peers: Vec<Peers>,
+
+    #[command(flatten)]
+    breaker: BreakerSettings,
+
+    #[command(flatten)]
+    options: Options,
+
+    #[command(flatten)]
+    process: Process,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    exit_code(run(parse_arguments()).await)
+}
+
+async fn run(
+    Arguments { listen, name_url, peers, breaker, options, process }: Arguments,
+) -> anyhow::Result<()> {
+    let (breaker, peers) = (breaker.build()?, peers.concat());
+    anyhow::ensure!(
+        peers.is_empty() || !process.kubernetes,
+        "--peers (HALFOPEN_PEERS) and --kubernetes (HALFOPEN_KUBERNETES) both say where replicas are; set one"
+    );
+    let start = async |listener, cluster| {
+        greeting_service::start(listener, Settings { breaker, name_url, peers, cluster, options })
+    };
+    process.run(listen, start).await
+}

@@ -1,0 +1,82 @@
+//! One call to name-service.
+
+use std::cell::RefCell;
+use std::time::{Duration, Instant, SystemTime};
+
+use halfopen_protocol::MAX_NAME;
+use halfopen_serving::client::{BaseUrl, Connector, cause, read_json};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Response, StatusCode, Url};
+
+const MAX_REPLY: usize = 16 * 1024;
+/// Kept-alive connections are given up this often, or new replicas would never get a call.
+const POOL_LIFETIME: Duration = Duration::from_secs(5);
+
+pub struct NameError {
+    pub cause: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl From<String> for NameError {
+    fn from(cause: String) -> Self {
+        Self { cause, retry_after: None }
+    }
+}
+
+impl From<reqwest::Error> for NameError {
+    fn from(error: reqwest::Error) -> Self {
+        cause(&error).into()
+    }
+}
+
+#[derive(serde::Deserialize)]
+struct Reply {
+    name: String,
+}
+
+/// Clones made before the first call each get a pool of their own.
+#[derive(Clone)]
+pub struct NameClient {
+    connector: Connector,
+    url: Url,
+    pool: RefCell<Option<(Client, Instant)>>,
+    unpooled: Client,
+}
+
+impl NameClient {
+    pub fn new(connector: Connector, base: &BaseUrl) -> reqwest::Result<Self> {
+        let unpooled = connector.client().pool_max_idle_per_host(0).build()?;
+        Ok(Self { connector, url: base.at("/api/name"), pool: RefCell::new(None), unpooled })
+    }
+
+    pub async fn fetch(&self) -> Result<String, NameError> {
+        let response = match self.pooled()?.get(self.url.clone()).send().await {
+            // The server may have closed a kept-alive connection just as we reused it.
+            Err(error) if !error.is_connect() => Box::pin(self.unpooled.get(self.url.clone()).send()).await?,
+            first_try => first_try?,
+        };
+        if response.status() != StatusCode::OK {
+            let cause = format!("it answered {}", response.status());
+            return Err(NameError { cause, retry_after: retry_after(&response) });
+        }
+        let Reply { name } = read_json(response, MAX_REPLY).await?;
+        if name.trim().is_empty() || name.chars().count() > MAX_NAME {
+            return Err(format!("the name is empty or longer than {MAX_NAME} characters").into());
+        }
+        Ok(name)
+    }
+
+    fn pooled(&self) -> reqwest::Result<Client> {
+        let mut pool = self.pool.borrow_mut();
+        match &*pool {
+            Some((client, made)) if made.elapsed() < POOL_LIFETIME => Ok(client.clone()),
+            _ => Ok(pool.insert((self.connector.client().build()?, Instant::now())).0.clone()),
+        }
+    }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse().map(Duration::from_secs).ok().or_else(until_date)
+}

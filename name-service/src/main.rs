@@ -1,0 +1,30 @@
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use clap::Parser;
+use halfopen_serving::Options;
+use halfopen_serving::process::{Process, exit_code, parse_listen};
+
+#[derive(Parser)]
+#[command(version, about = "Answers with a name, or misbehaves as its switch says")]
+struct Arguments {
+    /// Address to serve on
+    #[arg(long, env = "HALFOPEN_LISTEN", default_value = "127.0.0.1:8081", value_parser = parse_listen)]
+    listen: SocketAddr,
+
+    #[command(flatten)]
+    options: Options,
+
+    #[command(flatten)]
+    process: Process,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let Arguments { listen, options, process } = halfopen_serving::process::parse_arguments();
+    exit_code(
+        process
+            .run(listen, async |listener, cluster| name_service::start(listener, options, cluster).await)
+            .await,
+    )
+}

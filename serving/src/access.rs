@@ -1,0 +1,105 @@
+//! Who may change things: no page from another site, and nobody without the token.
+
+use std::fmt;
+use std::str::FromStr;
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use subtle::ConstantTimeEq;
+use url::{Host, Position, Url};
+
+use crate::{ApiError, Instance};
+
+/// A bearer token, or none if it is empty. It never shows in logs.
+#[derive(Clone, Default)]
+pub struct Token(String);
+
+impl Token {
+    pub fn reveal(&self) -> Option<&str> {
+        (!self.0.is_empty()).then_some(&self.0)
+    }
+}
+
+impl FromStr for Token {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim();
+        let fits_a_header = text.chars().all(|c| c == ' ' || c.is_ascii_graphic());
+        fits_a_header.then(|| Self(text.into())).ok_or("a token may hold only printable ASCII")
+    }
+}
+
+impl fmt::Debug for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Token(..)")
+    }
+}
+
+/// A header that is not text reads as empty, so that it still counts as present.
+pub fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+pub fn require_token(instance: &Instance, request: &HttpRequest) -> Result<(), ApiError> {
+    let Some(token) = instance.options.token.reveal() else { return Ok(()) };
+    let message = match header(request, "authorization").and_then(|value| value.split_once(' ')) {
+        Some((scheme, given)) if scheme.eq_ignore_ascii_case("bearer") => {
+            if given.trim().as_bytes().ct_eq(token.as_bytes()).into() {
+                return Ok(());
+            }
+            "that is not this deployment's token"
+        }
+        _ => "this change needs the token (HALFOPEN_TOKEN), as Authorization: Bearer",
+    };
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, message))
+}
+
+/// Lets through programs, our own page and an address that the user typed.
+pub fn require_own_site(instance: &Instance, request: &HttpRequest) -> Result<(), ApiError> {
+    let forbidden = |message: &str| Err(ApiError::new(StatusCode::FORBIDDEN, message));
+    let foreign = || forbidden("a page from another site may not do this");
+
+    // Browsers send this only to https and localhost, where a name cannot be pointed at us.
+    match header(request, "sec-fetch-site") {
+        // An address bar fetches what it expects the user to type before they have.
+        Some(_) if header(request, "sec-purpose").is_some() => {
+            return forbidden("a prefetch may not do this");
+        }
+        Some("same-origin" | "none") => return Ok(()),
+        Some(_) => return foreign(),
+        None => {}
+    }
+    let Some(page) = header(request, "origin").or(header(request, "referer")) else {
+        // An image on a page that hides its address looks like this, and so does a typed address.
+        let is_browser = header(request, "accept-language").is_some()
+            && header(request, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"));
+        if is_browser {
+            return forbidden("over plain http, a browser can make changes only from the page at /");
+        }
+        return Ok(());
+    };
+    let Ok(page) = Url::parse(page) else { return foreign() };
+    let page_host = &page[Position::BeforeHost..Position::AfterPort];
+    let our_hosts = [header(request, "host"), header(request, "x-forwarded-host")];
+    if !our_hosts.into_iter().flatten().any(|host| host.eq_ignore_ascii_case(page_host)) {
+        return foreign();
+    }
+    match page.host() {
+        Some(Host::Domain(name)) if page.scheme() != "https" && !is_ours(instance, name) => forbidden(
+            "to use the page under this host name over plain http, add it to HALFOPEN_ALLOWED_HOSTS",
+        ),
+        _ => Ok(()),
+    }
+}
+
+/// Anyone can point a public name at a private address (DNS rebinding), so those must be listed.
+fn is_ours(instance: &Instance, name: &str) -> bool {
+    !name.contains('.')
+        || name.ends_with(".localhost")
+        || name.ends_with(".local")
+        || instance.options.allowed_hosts.iter().any(|allowed| {
+            let host = allowed.trim().trim_start_matches("http://").split([':', '/']).next();
+            host.is_some_and(|host| host.eq_ignore_ascii_case(name))
+        })
+}

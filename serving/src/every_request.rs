@@ -1,0 +1,102 @@
+//! What happens round every request: the connection limit, metrics and common headers.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix_web::body::BoxBody;
+use actix_web::dev::{Service, ServiceRequest, ServiceResponse};
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::http::{ConnectionType, StatusCode};
+use futures_util::FutureExt;
+use futures_util::future::{Either, ready};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts};
+
+use crate::{ApiError, Endpoint, Instance};
+
+pub const LATENCY_BUCKETS: [f64; 13] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 10.0];
+
+/// Marks a connection that was accepted beyond the limit.
+pub(crate) struct OverLimit;
+
+struct RouteMetrics {
+    path: &'static str,
+    is_probe: bool,
+    answered_ok: IntCounter,
+    duration: Histogram,
+}
+
+pub(crate) struct EveryRequest {
+    instance: Arc<Instance>,
+    requests: IntCounterVec,
+    /// Ends with the one that all unknown paths share, which keeps the labels bounded.
+    routes: Vec<RouteMetrics>,
+}
+
+impl EveryRequest {
+    pub fn new(instance: Arc<Instance>, endpoints: &[Endpoint]) -> prometheus::Result<Self> {
+        let requests =
+            IntCounterVec::new(Opts::new("http_requests_total", "Requests answered."), &["route", "status"])?;
+        let durations = HistogramOpts::new("http_request_duration_seconds", "Time to answer a request.");
+        let durations = HistogramVec::new(durations.buckets(LATENCY_BUCKETS.into()), &["route"])?;
+        instance.registry.register(Box::new(requests.clone()))?;
+        instance.registry.register(Box::new(durations.clone()))?;
+        requests.with_label_values(&["other", "404"]);
+
+        let probes = Endpoint::probes();
+        let routes =
+            endpoints.iter().map(|endpoint| endpoint.path).chain(["other"]).map(|path| RouteMetrics {
+                path,
+                is_probe: probes.iter().any(|probe| probe.path == path),
+                answered_ok: requests.with_label_values(&[path, "200"]),
+                duration: durations.with_label_values(&[path]),
+            });
+        Ok(Self { routes: routes.collect(), instance, requests })
+    }
+
+    pub fn around<S>(
+        self: &Arc<Self>,
+        request: ServiceRequest,
+        service: &S,
+    ) -> impl Future<Output = actix_web::Result<ServiceResponse>> + use<S>
+    where
+        S: Service<ServiceRequest, Response = ServiceResponse<BoxBody>, Error = actix_web::Error>,
+    {
+        let started = Instant::now();
+        let route = self
+            .routes
+            .iter()
+            .position(|route| route.path == request.path())
+            .unwrap_or(self.routes.len() - 1);
+        let over_limit = request.conn_data::<OverLimit>().is_some();
+        let answer = if over_limit && !self.routes[route].is_probe {
+            let message = format!("more than {} connections are open", self.instance.options.max_connections);
+            Either::Left(ready(Ok(
+                request.error_response(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message))
+            )))
+        } else {
+            Either::Right(service.call(request))
+        };
+        let this = Arc::clone(self);
+        answer.map(move |response| {
+            let mut response = response?;
+            this.count(&this.routes[route], response.status(), started);
+            let head = response.response_mut().head_mut();
+            head.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            head.headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+            // While draining, this moves callers with kept-alive connections to other replicas.
+            if (over_limit || this.instance.draining.is_cancelled()) && !head.upgrade() {
+                head.set_connection_type(ConnectionType::Close);
+            }
+            Ok(response)
+        })
+    }
+
+    fn count(&self, route: &RouteMetrics, status: StatusCode, started: Instant) {
+        route.duration.observe(started.elapsed().as_secs_f64());
+        match status {
+            StatusCode::OK => route.answered_ok.inc(),
+            _ => self.requests.with_label_values(&[route.path, status.as_str()]).inc(),
+        }
+    }
+}

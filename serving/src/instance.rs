@@ -1,0 +1,73 @@
+use std::net::SocketAddr;
+use std::time::{Instant, SystemTime};
+
+use halfopen_protocol::status::{Calls, Detail, Replica, Report, Service};
+use prometheus::Registry;
+use tokio_util::sync::CancellationToken;
+
+use crate::Options;
+
+/// One running replica: who it is, and how far it has got with stopping.
+pub struct Instance {
+    pub service: Service,
+    pub name: String,
+    pub address: SocketAddr,
+    pub options: Options,
+    pub registry: Registry,
+    /// Cancelled when it is asked to stop. Readiness fails, and requests are still served.
+    pub draining: CancellationToken,
+    /// Cancelled when the drain is over. Whatever would go on for ever must end now.
+    pub closing: CancellationToken,
+    id: String,
+    started: Instant,
+}
+
+impl Instance {
+    pub(crate) fn new(service: Service, address: SocketAddr, options: Options) -> Self {
+        let host = gethostname::gethostname().to_string_lossy().replace(|c: char| !c.is_ascii_graphic(), "-");
+        Self {
+            service,
+            // A pod or container has a host name to itself; replicas on one machine differ by port.
+            name: if address.ip().is_unspecified() && address.port() == 8080 {
+                host
+            } else {
+                format!("{host}:{}", address.port())
+            },
+            address,
+            options,
+            registry: Registry::new(),
+            draining: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            id: format!("{:016x}", fastrand::u64(..)),
+            started: Instant::now(),
+        }
+    }
+
+    /// This replica's row of the status.
+    pub fn replica(
+        &self,
+        state: &str,
+        since: SystemTime,
+        reason: &str,
+        calls: Calls,
+        detail: Detail,
+    ) -> Replica {
+        Replica {
+            service: self.service,
+            name: self.name.clone(),
+            address: crate::client::dialable(self.address).to_string(),
+            reachable: true,
+            ready: !self.draining.is_cancelled(),
+            error: None,
+            report: Some(Report {
+                id: self.id.clone(),
+                uptime_seconds: self.started.elapsed().as_secs_f64(),
+                state: state.into(),
+                since,
+                reason: reason.into(),
+                calls,
+                detail,
+            }),
+        }
+    }
+}

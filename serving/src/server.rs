@@ -1,0 +1,152 @@
+//! Starting a service, and stopping it without losing a request.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::middleware::NormalizePath;
+use actix_web::{App, HttpResponse, HttpServer, web};
+use anyhow::{Context, anyhow};
+use halfopen_protocol::status::Service;
+use tokio::net::TcpSocket;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::every_request::{EveryRequest, OverLimit};
+use crate::request::SEND_DEADLINE;
+use crate::{ApiError, Endpoint, Instance, Options};
+
+/// Longer than our clients keep an idle connection, so that it is they who close it.
+const KEEP_ALIVE: Duration = Duration::from_secs(30);
+
+/// Binds apart from starting, so that replicas can learn each other's ports first.
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(4096)?.into_std()
+}
+
+/// A service that is being put together.
+pub struct Server {
+    pub instance: Arc<Instance>,
+    /// Drop a handler as soon as its caller closes the connection, instead of letting it finish.
+    pub drop_abandoned_requests: bool,
+    /// How long requests in flight get to finish once it closes.
+    pub grace: Duration,
+    listener: TcpListener,
+    tasks: JoinSet<anyhow::Error>,
+}
+
+impl Server {
+    pub fn new(service: Service, listener: TcpListener, options: Options) -> std::io::Result<Self> {
+        Ok(Self {
+            instance: Arc::new(Instance::new(service, listener.local_addr()?, options)),
+            drop_abandoned_requests: false,
+            grace: Duration::from_secs(3),
+            listener,
+            tasks: JoinSet::new(),
+        })
+    }
+
+    /// Runs a task beside the service. If it ends, so does the service, with its error.
+    pub fn spawn(&mut self, task: impl Future<Output = anyhow::Error> + Send + 'static) {
+        self.tasks.spawn(task);
+    }
+
+    /// `add_state` runs once in each worker: what it makes there is that worker's own.
+    pub fn start(
+        self,
+        endpoints: fn() -> Vec<Endpoint>,
+        add_state: impl Fn(&mut web::ServiceConfig) + Clone + Send + 'static,
+    ) -> anyhow::Result<Running> {
+        let Self { instance, listener, tasks, .. } = self;
+        let every_request = Arc::new(EveryRequest::new(instance.clone(), &endpoints())?);
+        let instance_data = web::Data::from(instance.clone());
+        let app = move || {
+            let every_request = every_request.clone();
+            App::new()
+                .app_data(instance_data.clone())
+                .configure(&add_state)
+                .configure(|config| endpoints().into_iter().for_each(|endpoint| endpoint.mount(config)))
+                .default_service(web::to(|| async {
+                    Err::<HttpResponse, _>(ApiError::new(StatusCode::NOT_FOUND, "no such path"))
+                }))
+                .wrap_fn(move |request, service| every_request.around(request, service))
+                .wrap(NormalizePath::trim())
+        };
+
+        let (workers, limit) =
+            (usize::from(instance.options.workers), instance.options.max_connections as usize);
+        let connections = Arc::new(Semaphore::new(limit));
+        let server = HttpServer::new(app)
+            .workers(workers)
+            .keep_alive(KEEP_ALIVE)
+            .client_request_timeout(SEND_DEADLINE)
+            .h1_allow_half_closed(!self.drop_abandoned_requests)
+            // At its own limit actix stops accepting and says nothing, so ours comes first.
+            .max_connections((limit + 1024).div_ceil(workers))
+            .on_connect(move |_, connection| match connections.clone().try_acquire_owned() {
+                Ok(slot) => drop(connection.insert(slot)),
+                Err(_) => drop(connection.insert(OverLimit)),
+            })
+            .shutdown_signal(instance.closing.clone().cancelled_owned())
+            .shutdown_timeout(self.grace.as_secs())
+            .listen(listener)?
+            .run();
+
+        tracing::info!(replica = %instance.name, "{} is listening on http://{}", instance.service.as_str(), instance.address);
+        let supervisor = AbortOnDropHandle::new(tokio::spawn(supervise(instance.clone(), server, tasks)));
+        Ok(Running { instance, supervisor })
+    }
+}
+
+async fn supervise(
+    instance: Arc<Instance>,
+    server: actix_web::dev::Server,
+    mut tasks: JoinSet<anyhow::Error>,
+) -> anyhow::Result<()> {
+    let drain = async {
+        instance.draining.cancelled().await;
+        tokio::time::sleep(instance.options.drain.0).await;
+        instance.closing.cancel();
+        std::future::pending().await
+    };
+    tokio::select! {
+        served = server => served.context("the server failed"),
+        Some(ended) = tasks.join_next() => Err(ended.unwrap_or_else(|panic| anyhow!(panic))),
+        never = drain => never,
+    }
+}
+
+/// A service that is serving. Dropping it cuts every connection, as a crash would.
+pub struct Running {
+    instance: Arc<Instance>,
+    supervisor: AbortOnDropHandle<anyhow::Result<()>>,
+}
+
+impl Running {
+    pub fn address(&self) -> SocketAddr {
+        self.instance.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address())
+    }
+
+    /// Fails readiness, drains, and waits for the requests in flight.
+    pub async fn stop(self) -> anyhow::Result<()> {
+        self.serve_until(async {}).await
+    }
+
+    /// Serves until it fails or `stop` completes, and then stops as [`stop`](Self::stop) does.
+    pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        tokio::select! {
+            ended = &mut self.supervisor => return ended?,
+            () = stop => self.instance.draining.cancel(),
+        }
+        self.supervisor.await?
+    }
+}
