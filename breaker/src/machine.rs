@@ -70,7 +70,7 @@ impl Machine {
             return Err(refusal);
         }
         if self.state() == State::Open {
-            self.enter(State::HalfOpen, "the wait is over and a call arrived".into());
+            self.enter(State::HalfOpen, format!("on trial because {}", self.entered.reason).into());
         }
         if self.state() == State::HalfOpen {
             self.next_probe = now + self.rule.patience();

@@ -32,6 +32,9 @@ impl From<reqwest::Error> for NameError {
 #[derive(serde::Deserialize)]
 struct Reply {
     name: String,
+    /// Without this serde would take `["some error"]` for a name too.
+    #[serde(flatten)]
+    _an_object: (),
 }
 
 /// Clones made before the first call each get a pool of their own.
@@ -59,7 +62,7 @@ impl NameClient {
             let cause = format!("it answered {}", response.status());
             return Err(NameError { cause, retry_after: retry_after(&response) });
         }
-        let Reply { name } = read_json(response, MAX_REPLY).await?;
+        let Reply { name, .. } = read_json(response, MAX_REPLY).await?;
         if name.trim().is_empty() || name.chars().count() > MAX_NAME {
             return Err(format!("the name is empty or longer than {MAX_NAME} characters").into());
         }

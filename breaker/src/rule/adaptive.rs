@@ -11,6 +11,7 @@ use crate::Outcome;
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(800);
+const QUIET: Duration = Duration::from_secs(1);
 /// Each success on trial makes room for this many more calls.
 const RAMP_STEP: u32 = 3;
 /// The share of the time between a normal reply and the timeout that a queue may take up.
@@ -31,8 +32,8 @@ pub(crate) struct Adaptive {
     /// The latency with no queue.
     normal: Duration,
     late_since: Option<Duration>,
-    /// Calls have been turned away until recently, so closing now would let a flood in.
-    crowded_until: Duration,
+    /// When a call was last turned away while another was in flight.
+    last_crowded: Option<Duration>,
 }
 
 impl Adaptive {
@@ -40,14 +41,14 @@ impl Adaptive {
         Self {
             timeout,
             jitter: fastrand::Rng::with_seed(seed),
-            run: FailureRun::new(timeout),
+            run: FailureRun::new(),
             gauge: QueueGauge::new(timeout),
             next_wait: Duration::ZERO,
             ramp: 0,
             ceiling: None,
             normal: Duration::MAX,
             late_since: None,
-            crowded_until: Duration::ZERO,
+            last_crowded: None,
         }
     }
 
@@ -70,7 +71,9 @@ impl Adaptive {
     }
 
     fn succeeded_on_trial(&mut self, call: &Call) -> Option<Verdict> {
-        if call.ended >= self.crowded_until && (call.others == 0 || !self.gauge.is_climbing()) {
+        // Closing while calls are being turned away would let the flood back in.
+        let quiet = self.last_crowded.is_none_or(|at| call.ended >= at + QUIET.max(call.latency * 2));
+        if quiet && (call.others == 0 || !self.gauge.is_climbing()) {
             self.end_trial();
             return Some(Verdict::Close { reason: "a call succeeded and none is being turned away".into() });
         }
@@ -110,7 +113,7 @@ impl Adaptive {
 
     fn failed(&mut self, call: &Call) -> Option<Verdict> {
         if call.on_trial && self.ramp == 0 {
-            return Some(self.open(call, "the probe failed".into()));
+            return Some(self.open(call, "the last probe failed".into()));
         }
         let reason = match self.run.failed(call)? {
             1 => "a call failed, with too few recent calls to put it down to chance".into(),
@@ -163,7 +166,7 @@ impl Rule for Adaptive {
     }
 
     fn note_crowd(&mut self, now: Duration) {
-        self.crowded_until = now + self.timeout.max(Duration::from_secs(1));
+        self.last_crowded = Some(now);
     }
 
     fn reset(&mut self) {

@@ -18,12 +18,8 @@ pub(super) struct FailureRun {
 }
 
 impl FailureRun {
-    pub fn new(timeout: Duration) -> Self {
-        Self {
-            length: 0,
-            recent: Window::new(timeout.max(Duration::from_secs(1))),
-            last_good_start: Duration::ZERO,
-        }
+    pub fn new() -> Self {
+        Self { length: 0, recent: Window::new(Duration::from_secs(1)), last_good_start: Duration::ZERO }
     }
 
     pub fn succeeded(&mut self, call: &Call) {

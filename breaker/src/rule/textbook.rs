@@ -49,7 +49,7 @@ impl<P: FailurePolicy + Send> Rule for Textbook<P> {
                 self.passed = 0;
                 // A policy whose window has emptied during the wait has no new wait to give.
                 self.last_wait = self.policy.mark_dead_on_failure().unwrap_or(self.last_wait);
-                Some(Verdict::Open { wait: self.last_wait, reason: "the probe failed".into() })
+                Some(Verdict::Open { wait: self.last_wait, reason: "the last probe failed".into() })
             }
         }
     }

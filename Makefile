@@ -1,0 +1,69 @@
+.DEFAULT_GOAL := help
+.PHONY: help run test install compare simulate lint test-tools test-browser test-compose test-cluster \
+	soak bench images deploy undeploy
+
+TEST := cargo test --locked --workspace
+SLOW_TESTS := $(TEST) --test blackbox -- --ignored
+HALFOPEN := cargo run --locked --release --bin halfopen --
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+
+run: ## Start both services; flags go in ARGS, as in ARGS="--port 9000"
+	$(HALFOPEN) demo $(ARGS)
+
+test: ## Run the tests that need only Rust
+	$(TEST)
+	cargo run --locked -p halfopen-breaker --example protect_a_call
+
+install: ## Install the halfopen command
+	cargo install --locked --path cli
+
+compare: ## Measure the policies against each fault; flags go in ARGS
+	$(HALFOPEN) compare $(ARGS)
+
+simulate: ## Print the default policy's figures for more faults, in virtual time
+	$(TEST) --test breaker -- --ignored --nocapture report
+
+lint: web/node_modules ## Check format, lints and types (needs Node.js and shellcheck)
+	cargo fmt --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps -p halfopen-breaker
+	cd web && npm run lint
+	shellcheck k8s/deploy.sh .ci/run
+
+test-tools: ## Test with real curl, Prometheus and promtool
+	$(SLOW_TESTS) curl monitoring::
+
+test-browser: web/node_modules ## Test the page and the dashboard's schema (needs Node.js, Chromium, openssl)
+	$(TEST) --no-run
+	cd web && npm test
+
+test-compose: images ## Test under Docker Compose, on ports 8080, 8081 and 9090
+	$(SLOW_TESTS) compose::
+
+test-cluster: ## Test in a namespace of its own on the cluster that CONTEXT names
+	$(if $(CONTEXT),,$(error name the cluster, as in make test-cluster CONTEXT=kind-kind))
+	$(SLOW_TESTS) --nocapture cluster::
+
+soak: ## Ten minutes of load under random faults (Linux)
+	$(SLOW_TESTS) --nocapture soak::
+
+bench: ## Measure CPU, memory, start and fan-out (Linux; needs wrk and nginx)
+	cargo bench --locked -p halfopen-breaker --bench successful_call
+	cargo build --locked --release
+	cargo bench --locked -p halfopen --bench services
+
+images: ## Build greeting-service:dev and name-service:dev
+	docker build --target name-service --tag name-service:dev .
+	docker build --target greeting-service --tag greeting-service:dev .
+
+deploy: ## Deploy to Kubernetes or OpenShift; see docs/deploy.md
+	@k8s/deploy.sh deploy
+
+undeploy: ## Remove what deploy made
+	@k8s/deploy.sh undeploy
+
+web/node_modules: web/package-lock.json
+	cd web && npm ci
+	@touch $@

@@ -1,0 +1,144 @@
+use serde_json::Value;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn the_demo_takes_two_ports_restarts_a_crashed_name_service_and_stops_cleanly() {
+    let port = free_port();
+    let mut demo = Program::demo(&format!("--port {port}")).await;
+    demo.says(&format!("curl 'http://127.0.0.1:{port}/api/greeting'")).await;
+    Http::new(&format!("http://127.0.0.1:{}", port + 1)).switch("crash").await;
+    assert_eq!(demo.greet().await.body, FALLBACK);
+    demo.recover().await;
+    demo.signal("INT");
+    assert_eq!(demo.exit_code().await, 0);
+}
+
+#[tokio::test]
+async fn the_demo_names_a_port_that_is_taken() {
+    let port = free_port();
+    for taken in [port, port + 1] {
+        let _squatter = std::net::TcpListener::bind(("127.0.0.1", taken)).unwrap();
+        let (code, output) = run(&format!("halfopen demo --port {port}")).await;
+        assert!(
+            code == 1 && output.contains(&format!("port {taken}")) && output.contains("--port"),
+            "{output}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn watch_prints_transitions_and_reconnects() {
+    let names = Program::names("").await;
+    let listen = format!("--listen 127.0.0.1:{}", free_port());
+    let mut greeter = Program::greeter(&names.url, &listen).await;
+    let mut watch = Program::spawn(&format!("halfopen watch --url {}", greeter.address()));
+    watch.says("started").await;
+    greeter.kill().await;
+    watch.says("trying again").await;
+
+    let greeter = Program::greeter(&names.url, &listen).await;
+    names.switch("fail").await;
+    greeter.greet().await;
+    watch.says("closed -> open").await;
+    watch.signal("INT");
+    assert_eq!(watch.exit_code().await, 0);
+}
+
+#[tokio::test]
+async fn fault_sets_and_shows_the_switch() {
+    let demo = Program::demo("--token s3cret").await;
+    for (arguments, code, printed) in [
+        ("FAIL", 0, "fail\n"),
+        ("slow --delay 2s", 1, "needs the token"),
+        ("slow --delay 2s rate=50% --token s3cret", 0, "slow delay=2s rate=0.5\n"),
+        ("flaky --rate -1", 1, "rate must be a share from 0 to 1"),
+        ("", 0, "slow delay=2s rate=0.5\n"),
+        ("fail --for 1h", 0, "fail, for another "),
+        ("sideways", 2, "ok, fail, flaky"),
+    ] {
+        let (exit, output) = run(&format!("halfopen fault {arguments} --url {}", demo.url)).await;
+        assert!(exit == code && output.contains(printed), "{arguments}: {exit} {output}");
+    }
+}
+
+#[tokio::test]
+async fn status_prints_json_or_names_what_it_cannot_reach() {
+    let demo = Program::demo("--replicas 2").await;
+    let (code, output) = run(&format!("halfopen status --json --url {}/", demo.url)).await;
+    assert_eq!(
+        (code, serde_json::from_str::<Value>(&output).unwrap()["replicas"].as_array().unwrap().len()),
+        (0, 3)
+    );
+
+    let nobody = format!("127.0.0.1:{}", free_port());
+    let (code, output) = run(&format!("halfopen status --url {nobody}")).await;
+    assert!(code == 1 && output.contains(&format!("cannot reach {nobody}")), "{output}");
+}
+
+#[tokio::test]
+async fn the_drill_passes_under_both_policies_and_leaves_the_switch_as_it_was() {
+    let drill = async |policy: &str| {
+        let demo = Program::demo(&format!("--replicas 2 {policy}")).await;
+        demo.switch("slow&delay=5ms").await;
+        let (code, output) = run(&format!("halfopen drill --url {}", demo.url)).await;
+        assert!(
+            code == 0
+                && output.matches("pass ").count() == 11
+                && output.contains("Not reached, so not tested"),
+            "{output}"
+        );
+        assert_eq!(demo.get("/api/state").await.header("halfopen-switch"), "slow delay=5ms rate=1");
+    };
+    tokio::join!(drill(""), drill("--policy classic --wait 200ms"));
+}
+
+#[tokio::test]
+async fn the_drill_misses_a_breaker_that_does_not_open() {
+    let demo = Program::demo("--policy classic --failures 1000000 --wait 1ms --timeout 500ms").await;
+    let (code, output) = run(&format!("halfopen drill --url {}", demo.url)).await;
+    assert!(code == 1 && output.contains("MISS  fail"), "{output}");
+    assert_eq!(demo.get("/api/state").await.json()["state"], "ok");
+}
+
+#[tokio::test]
+async fn the_drill_restores_the_switch_on_ctrl_c() {
+    let demo = Program::demo("").await;
+    let mut drill = Program::spawn(&format!("halfopen drill --url {}", demo.url));
+    demo.says("the switch is now flaky").await;
+    drill.signal("INT");
+    assert_eq!(drill.exit_code().await, 1);
+    assert_eq!(demo.get("/api/state").await.json()["state"], "ok");
+}
+
+#[tokio::test]
+async fn compare_measures_each_policy_with_the_given_settings() {
+    let picture = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("compare.svg");
+    let mut command = tokio::process::Command::new(executable("halfopen"));
+    let arguments = "compare --fault fail --fault ok --for 1s --rate 50 --timeout 20s --wait 1h --min-calls 5 --json --svg";
+    let output = command.args(arguments.split(' ')).arg(&picture).output().await.unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let figure = |policy: &str, fault: &str, name: &str| {
+        let mut results = report["results"].as_array().unwrap().iter();
+        results.find(|result| result["policy"] == policy && result["fault"] == fault).unwrap()[name]
+            .as_f64()
+            .unwrap()
+    };
+    assert_eq!(
+        [figure("timeout only", "fail", "sent_percent"), figure("failure-rate", "ok", "real_percent")],
+        [100.0, 100.0]
+    );
+    assert!(
+        figure("classic", "fail", "lost_seconds") > figure("adaptive", "fail", "lost_seconds"),
+        "{report}"
+    );
+    assert_eq!(std::fs::read_to_string(picture).unwrap().matches("<polyline").count(), 8);
+}
+
+#[tokio::test]
+async fn completions_know_the_subcommands() {
+    for shell in ["bash", "zsh", "fish"] {
+        let (code, script) = run(&format!("halfopen completions {shell}")).await;
+        assert!(code == 0 && script.contains("drill"), "{shell}");
+    }
+}

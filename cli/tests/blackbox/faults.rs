@@ -1,0 +1,151 @@
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn the_switch_takes_a_query_or_any_kind_of_json_body_at_either_service() {
+    let (names, greeter) = pair("").await;
+    for service in [&names, &greeter] {
+        let reply = service.get("/api/state/?state=+SLOW+&delay=2s&rate=50%25").await;
+        assert_eq!(
+            (&*reply.body, reply.header("halfopen-switch")),
+            (r#"{"state":"slow"}"#, "slow delay=2s rate=0.5")
+        );
+        service.put("/api/state", r#"{"state":"Overload","capacity":7}"#).await;
+        assert_eq!(service.get("/api/state").await.header("halfopen-switch"), "overload capacity=7");
+    }
+}
+
+#[tokio::test]
+async fn bad_input_is_refused_and_changes_nothing() {
+    let (names, greeter) = pair("").await;
+    names.switch("fail").await;
+    for service in [&names, &greeter] {
+        for query in ["state=broken", "state=", "state", "sate=ok"] {
+            service
+                .get(&format!("/api/state?{query}"))
+                .await
+                .assert_error(400, "ok, fail, flaky, slow, hang, overload, crash");
+        }
+        service.get("/api/state?state=flaky&rate=NaN").await.assert_error(400, "rate must be");
+        service.put("/api/state", r#"{"state":"#).await.assert_error(400, "JSON");
+        service
+            .put("/api/state", &format!(r#"{{"state":"ok{}"}}"#, " ".repeat(5000)))
+            .await
+            .assert_error(413, "4096 bytes");
+        let posted = Reply::to(service.request(reqwest::Method::POST, "/api/state?state=ok")).await;
+        posted.assert_error(405, "GET, PUT");
+        assert_eq!(posted.header("allow"), "GET, PUT");
+        service.get("/api/nothing").await.assert_error(404, "no such path");
+        assert_eq!(service.get("/api/state").await.json()["state"], "fail");
+    }
+    greeter.get(&format!("/api/greeting?name={}", "é".repeat(257))).await.assert_error(400, "256 characters");
+    assert_eq!(greeter.get(&format!("/api/greeting?name={}", "é".repeat(256))).await.status, 200);
+}
+
+#[tokio::test]
+async fn flaky_fails_its_share() {
+    let names = Program::names("").await;
+    names.switch("flaky").await;
+    let mut failures = 0;
+    for _ in 0..1000 {
+        failures += usize::from(names.get("/api/name").await.status == 500);
+    }
+    // Seven standard deviations either way.
+    assert!((200..400).contains(&failures), "{failures}");
+}
+
+#[tokio::test]
+async fn slow_delays_and_then_answers() {
+    let names = Program::names("").await;
+    names.switch("slow&delay=300ms").await;
+    let started = Instant::now();
+    assert_eq!(names.get("/api/name").await.body, r#"{"name":"World"}"#);
+    assert!(started.elapsed() >= Duration::from_millis(300));
+}
+
+#[tokio::test]
+async fn overload_still_does_the_work_of_callers_who_left() {
+    let names = Program::names("").await;
+    names.switch("overload&capacity=10").await;
+    let started = Instant::now();
+    let callers =
+        join_all((0..10).map(|_| names.send_raw("GET /api/name HTTP/1.1\r\nHost: test\r\n\r\n"))).await;
+    until("all are queued", async || {
+        let calls = names.own_row().await["calls"].take();
+        calls["in_flight"].as_u64().unwrap() + calls["asked"].as_u64().unwrap() >= 10
+    })
+    .await;
+    drop(callers);
+    assert_eq!(names.get("/api/name").await.status, 200);
+    assert!(started.elapsed() >= Duration::from_millis(1100));
+}
+
+#[tokio::test]
+async fn overload_turns_calls_away_once_a_minute_of_work_is_queued() {
+    let names = Program::names("").await;
+    names.switch("overload&capacity=1").await;
+    let _callers =
+        join_all((0..200).map(|_| names.send_raw("GET /api/name HTTP/1.1\r\nHost: test\r\n\r\n"))).await;
+    until("calls are turned away", async || {
+        names.own_row().await["calls"]["totals"]["failure"].as_u64() > Some(50)
+    })
+    .await;
+    assert_eq!(names.own_row().await["calls"]["errors"][0]["message"], "a minute of work is queued already");
+}
+
+#[tokio::test]
+async fn a_fault_ends_by_itself_unless_it_was_replaced() {
+    let names = Program::names("").await;
+    names.switch("fail&for=200ms").await;
+    names.says("the fault's time ran out").await;
+    assert_eq!(names.get("/api/name").await.status, 200);
+
+    let witness = Program::names("").await;
+    names.switch("hang&for=200ms").await;
+    names.switch("fail").await;
+    witness.switch("fail&for=400ms").await;
+    witness.says("the fault's time ran out").await;
+    assert_eq!(names.get("/api/name").await.status, 500);
+}
+
+#[tokio::test]
+async fn every_fault_spares_probes_metrics_and_the_switch() {
+    let (names, greeter) = pair("").await;
+    for state in ["fail", "flaky&rate=1", "slow&delay=1m", "hang", "overload&capacity=1", "crash"] {
+        greeter.switch(state).await;
+        for path in ["/livez", "/readyz", "/metrics", "/api/state"] {
+            assert_eq!(
+                [names.get(path).await.status, greeter.get(path).await.status],
+                [200, 200],
+                "{state} {path}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn crash_ends_the_process_at_the_next_call() {
+    let (mut names, greeter) = pair("").await;
+    greeter.switch("crash").await;
+    assert_eq!(greeter.greet().await.body, FALLBACK);
+    assert_eq!(names.exit_code().await, 1);
+}
+
+#[tokio::test]
+async fn a_failing_api_server_is_asked_again_only_after_a_pause_and_its_refusal_changes_nothing() {
+    let refusal = r#"{"kind":"Status","status":"Failure","message":"configmaps is forbidden","reason":"Forbidden","code":403}"#;
+    let api_server = Fake::answering("403 Forbidden\r\nConnection: close", refusal).await;
+    let client = kube::Config::new(api_server.url.parse().unwrap()).try_into().unwrap();
+    let started = Instant::now();
+    let listener = halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let service = name_service::start(listener, Default::default(), Some(client)).await.unwrap();
+    until("it has asked again", async || api_server.connections() >= 2).await;
+    assert!(started.elapsed() >= Duration::from_secs(2));
+
+    let names = Http::new(&service.url());
+    names.get("/api/state?state=fail").await.assert_error(503, "configmaps is forbidden");
+    assert_eq!(names.get("/api/name").await.status, 200);
+}

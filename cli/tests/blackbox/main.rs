@@ -1,0 +1,19 @@
+//! The real executables, over real sockets.
+
+mod access;
+mod cluster;
+mod commands;
+mod compose;
+mod concurrency;
+mod faults;
+mod limits;
+mod metrics;
+mod monitoring;
+mod openapi;
+mod rig;
+mod scenario;
+mod soak;
+mod status;
+mod stopping;
+mod upstream;
+mod viewers;

@@ -1,0 +1,54 @@
+use std::path::Path;
+
+use crate::rig::prometheus::{query, until_the_dashboard_has_data};
+use crate::rig::*;
+
+#[tokio::test]
+#[ignore = "needs promtool: make test-tools"]
+async fn promtool_accepts_the_metrics_the_config_and_the_alerts() {
+    let (names, greeter) = pair("").await;
+    for service in [&names, &greeter] {
+        assert_eq!(
+            shell(&format!("curl -sSf --noproxy '*' {}/metrics | promtool check metrics 2>&1", service.url)),
+            ""
+        );
+    }
+    assert!(
+        shell("promtool check config k8s/monitoring/prometheus/prometheus.yml").contains("4 rules found")
+    );
+    assert!(shell("promtool test rules k8s/monitoring/prometheus/alerts.test.yml").contains("SUCCESS"));
+}
+
+#[tokio::test]
+#[ignore = "needs Prometheus: make test-tools"]
+async fn after_one_outage_every_panel_has_data() {
+    let (names, greeter) = pair("").await;
+    // The shipped file, but for where the targets are.
+    let mut config: serde_json::Value =
+        serde_saphyr::from_str(&project_file("k8s/monitoring/prometheus/prometheus.yml")).unwrap();
+    config["rule_files"][0] = project_path("k8s/monitoring/prometheus/alerts.yml").to_str().into();
+    for (job, service) in [&greeter, &names].into_iter().enumerate() {
+        config["scrape_configs"][job]["dns_sd_configs"] = serde_json::json!([]);
+        config["scrape_configs"][job]["static_configs"] =
+            serde_json::json!([{"targets": [service.address()]}]);
+    }
+    let port = free_port();
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prometheus-{port}"));
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
+    let mut command = tokio::process::Command::new("prometheus");
+    command.args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        &format!("--web.listen-address=127.0.0.1:{port}"),
+    ]);
+    let mut server = Program::from(command.current_dir(&folder));
+
+    let prometheus = Http::new(&format!("http://127.0.0.1:{port}"));
+    until("both are scraped", async || query(&prometheus, "up").await == [1.0, 1.0]).await;
+    walk_with_curl(&greeter.url, &STEPS);
+    until_the_dashboard_has_data(&prometheus).await;
+
+    server.kill().await;
+    std::fs::remove_dir_all(folder).unwrap();
+}

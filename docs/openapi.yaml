@@ -1,0 +1,266 @@
+openapi: 3.1.0
+info:
+  title: halfopen
+  version: 0.1.0
+  description: Both services. Each operation is tagged with the services that have it.
+servers:
+  - { url: "http://127.0.0.1:8080", description: greeting-service }
+  - { url: "http://127.0.0.1:8081", description: name-service }
+tags: [{ name: greeting-service }, { name: name-service }]
+
+paths:
+  /:
+    get:
+      tags: [greeting-service]
+      summary: The page, which loads its files from /assets/
+      responses:
+        "200": { description: The page, content: { text/html: {} } }
+  /api/greeting:
+    get:
+      tags: [greeting-service]
+      summary: Greet, through the breaker
+      parameters:
+        - name: name
+          in: query
+          description: Greets this name, without name-service or the breaker
+          schema: { type: string, maxLength: 256 }
+      responses:
+        "200":
+          description: The real name or the fallback
+          headers:
+            Halfopen-Replica: { schema: { type: string } }
+            Halfopen-Fallback: { description: Only on a fallback, schema: { enum: [error, timeout, open, limit] } }
+          content:
+            application/json:
+              schema: { type: object, required: [content], properties: { content: { type: string } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/cb-state:
+    get:
+      tags: [greeting-service]
+      summary: The breaker's state; as a websocket, every transition
+      responses:
+        "101": { description: A websocket of Transition messages that starts with the present state }
+        "200":
+          description: The state
+          content:
+            application/json:
+              schema: { type: object, required: [state], properties: { state: { $ref: "#/components/schemas/State" } } }
+            text/plain:
+              schema: { $ref: "#/components/schemas/State" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/name:
+    get:
+      tags: [name-service]
+      summary: The name, or whatever the switch says
+      responses:
+        "200":
+          description: The name
+          content:
+            application/json:
+              schema: { type: object, required: [name], properties: { name: { type: string } } }
+        default: { $ref: "#/components/responses/Error" }
+  /api/state:
+    get:
+      tags: [greeting-service, name-service]
+      summary: Read the switch, or with a query set it
+      security: [{}, { token: [] }]
+      parameters:
+        - { name: change, in: query, style: form, explode: true, schema: { $ref: "#/components/schemas/Change" } }
+      responses:
+        "200": { $ref: "#/components/responses/Switch" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      tags: [greeting-service, name-service]
+      summary: Set the switch
+      security: [{}, { token: [] }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Change" }
+            example: { state: slow, delay: 10ms, for: 30s }
+      responses:
+        "200": { $ref: "#/components/responses/Switch" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/traffic:
+    get:
+      tags: [greeting-service]
+      summary: The traffic that this replica is sending
+      responses:
+        "200": { $ref: "#/components/responses/Traffic" }
+    put:
+      tags: [greeting-service]
+      summary: Send steady greetings to all greeting replicas; a rate of 0 stops them
+      security: [{}, { token: [] }]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rate]
+              properties:
+                rate: { type: integer, minimum: 0, maximum: 2000 }
+                for: { type: string, default: 1m, description: At most 10m }
+            example: { rate: 20, for: 10s }
+      responses:
+        "200": { $ref: "#/components/responses/Traffic" }
+        default: { $ref: "#/components/responses/Error" }
+  /api/status:
+    get:
+      tags: [greeting-service]
+      summary: Every replica of both services
+      responses:
+        "200":
+          description: The status
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [replicas, at, answered_by, transitions, history]
+                properties:
+                  replicas: { type: array, items: { $ref: "#/components/schemas/Replica" } }
+                  at: { type: string, format: date-time }
+                  answered_by: { type: string, description: The name of the replica that gathered this }
+                  transitions: { type: array, description: That replica's latest, items: { $ref: "#/components/schemas/Transition" } }
+                  history: { type: array, description: The last minute of all greeting replicas, items: { $ref: "#/components/schemas/Second" } }
+                  problem: { type: string, description: Why replicas may be missing }
+  /api/replica:
+    get:
+      tags: [greeting-service, name-service]
+      summary: This replica's own row of the status
+      responses:
+        "200":
+          description: The row
+          content: { application/json: { schema: { $ref: "#/components/schemas/Replica" } } }
+  /hystrix.stream:
+    get:
+      tags: [greeting-service]
+      summary: Events for the Hystrix dashboard, twice a second
+      responses:
+        "200": { description: An endless stream, content: { text/event-stream: {} } }
+        default: { $ref: "#/components/responses/Error" }
+  /livez:
+    get:
+      tags: [greeting-service, name-service]
+      summary: Liveness
+      responses:
+        "200": { $ref: "#/components/responses/Probe" }
+  /readyz:
+    get:
+      tags: [greeting-service, name-service]
+      summary: Readiness, which fails only while it stops
+      responses:
+        "200": { $ref: "#/components/responses/Probe" }
+        "503": { $ref: "#/components/responses/Error" }
+  /metrics:
+    get:
+      tags: [greeting-service, name-service]
+      summary: Metrics for Prometheus
+      responses:
+        "200": { description: The text format, content: { text/plain: {} } }
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: "Where HALFOPEN_TOKEN is set, for every change but ok and fail" }
+  responses:
+    Error:
+      description: What is wrong
+      content:
+        application/json:
+          schema: { type: object, required: [error], properties: { error: { type: string } } }
+    Probe:
+      description: It passes
+      content:
+        application/json:
+          schema: { type: object, required: [status], properties: { status: { type: string } } }
+    Switch:
+      description: Where the switch stands
+      headers:
+        Halfopen-Switch: { description: The state with its parameters and end, schema: { type: string } }
+      content:
+        application/json:
+          schema: { type: object, required: [state], properties: { state: { $ref: "#/components/schemas/Fault" } } }
+    Traffic:
+      description: The traffic in force
+      content: { application/json: { schema: { $ref: "#/components/schemas/Traffic" } } }
+  schemas:
+    State: { type: string, enum: [closed, open, half-open] }
+    Fault: { type: string, enum: [ok, fail, flaky, slow, hang, overload, crash] }
+    Change:
+      type: object
+      required: [state]
+      properties:
+        state: { $ref: "#/components/schemas/Fault" }
+        rate: { type: number, minimum: 0, maximum: 1, description: "flaky, slow and hang" }
+        delay: { type: string, description: slow; from 1ms to 1m }
+        capacity: { type: integer, minimum: 1, maximum: 1000000, description: overload }
+        for: { type: string, description: Any fault; from 1ms to 24h }
+    Traffic:
+      type: object
+      required: [rate, seconds_left]
+      properties: { rate: { type: integer }, seconds_left: { type: number } }
+    Transition:
+      type: object
+      required: [state, from, seq, at, reason]
+      properties:
+        state: { $ref: "#/components/schemas/State" }
+        from: { enum: [closed, open, half-open, null] }
+        seq: { type: integer }
+        at: { type: string, format: date-time }
+        reason: { type: string }
+    Second:
+      type: object
+      properties:
+        unix_time: { type: integer }
+        real: { type: integer }
+        failed: { type: integer }
+        refused: { type: integer }
+        latency_ms_sum: { type: number, description: Over the real and the failed }
+    Replica:
+      type: object
+      description: An unreachable replica has only the required fields and error.
+      required: [service, name, address, reachable, ready]
+      properties:
+        service: { enum: [greeting-service, name-service] }
+        name: { type: string }
+        address: { type: string }
+        reachable: { type: boolean }
+        ready: { type: boolean }
+        error: { type: string }
+        id: { type: string, description: Differs for every start }
+        uptime_seconds: { type: number }
+        state: { type: string, description: The breaker's state or the switch's }
+        since: { type: string, format: date-time }
+        reason: { type: string }
+        calls:
+          type: object
+          description: Rates and latency cover the last 10 s.
+          properties:
+            in_flight: { type: integer }
+            asked: { type: integer }
+            sent: { type: integer, description: Let through by the breaker }
+            spared: { type: integer, description: asked less sent }
+            totals: { type: object, description: By outcome, additionalProperties: { type: integer } }
+            per_second: { type: object, description: By outcome, additionalProperties: { type: number } }
+            latency_ms: { type: [object, "null"], description: "p50, p90, p99 and max" }
+            recent: { type: array, description: "The last 10 calls: at, outcome and latency_ms" }
+            errors: { type: array, description: "The last 5 kinds of error: at, message and count" }
+            history: { type: array, description: Only in /api/replica, items: { $ref: "#/components/schemas/Second" } }
+        breaker:
+          type: object
+          description: greeting-service only
+          properties:
+            entered: { $ref: "#/components/schemas/Transition" }
+            limit: { type: integer }
+            in_flight: { type: integer }
+            settings: { type: object, description: The settings in force }
+        next_probe_seconds: { type: [number, "null"], description: While open }
+        traffic: { $ref: "#/components/schemas/Traffic" }
+        switch:
+          type: object
+          description: name-service only
+          properties:
+            fault: { type: string }
+            seconds_left: { type: [number, "null"] }
+            problem: { type: string, description: Why it may not be following its ConfigMap }

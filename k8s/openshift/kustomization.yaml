@@ -1,0 +1,32 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+  - route.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/part-of: halfopen
+patches:
+  # The Route makes this public, so no pod starts without the token.
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: { name: greeting-service }
+      spec:
+        template:
+          spec:
+            containers:
+              - name: greeting-service
+                env:
+                  - { name: HALFOPEN_TOKEN, valueFrom: { secretKeyRef: { optional: false } } }
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: { name: name-service }
+      spec:
+        template:
+          spec:
+            containers:
+              - name: name-service
+                env:
+                  - { name: HALFOPEN_TOKEN, valueFrom: { secretKeyRef: { optional: false } } }
