@@ -6,7 +6,7 @@ WORKDIR /src
 COPY . .
 # Static, to run from scratch. Naming the target keeps that flag away from build scripts and macros.
 RUN target="$(rustc --print host-tuple)" \
-    && RUSTFLAGS="-C target-feature=+crt-static" \
+    && RUSTFLAGS="-C target-feature=+crt-static -C strip=symbols" \
        cargo build --release --locked --target "$target" -p greeting-service -p name-service \
     && mkdir /out \
     && cp "target/$target/release/greeting-service" "target/$target/release/name-service" /out \

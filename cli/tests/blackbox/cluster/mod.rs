@@ -43,8 +43,15 @@ async fn a_deployment_holds_up() {
         printed.contains("Using context") && printed.contains("port-forward service/greeting-service"),
         "{printed}"
     );
-    namespace.relay("caller", "greeting-service 8080").await;
-    let (_tunnel, greeter) = namespace.forward("deployment/caller", 8080).await;
+    let (_tunnel, greeter) = if std::env::var("ON_A_NODE").is_ok_and(|value| value == "yes") {
+        let address = namespace.run("get service greeting-service -o 'jsonpath={.spec.clusterIP}'");
+        (None, Http::new(&format!("http://{address}:8080")))
+    } else {
+        // A port-forward to the Service itself would pick one pod and bypass it.
+        namespace.relay("caller", "greeting-service 8080").await;
+        let (tunnel, greeter) = namespace.forward("deployment/caller", 8080).await;
+        (Some(tunnel), greeter)
+    };
     let cluster = Cluster { namespace, greeter };
 
     steps!(
