@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use rig::*;
 use tokio::process::Command;
 
-const RUNS: usize = 5;
+const RUNS: usize = 15;
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
@@ -35,7 +35,7 @@ fn cpu_micros(program: &Program) -> f64 {
 
 fn cpu_for_a_request(program: &Program, url: &str, connections: u32) -> f64 {
     let before = cpu_micros(program);
-    let report = shell(&format!("wrk -t1 -c{connections} -d4s {url}/api/greeting"));
+    let report = shell(&format!("wrk -t1 -c{connections} -d2s {url}/api/greeting"));
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
     let requests = report.split_once(" requests in").unwrap().0.rsplit(' ').next().unwrap();
     (cpu_micros(program) - before) / requests.parse::<f64>().unwrap()

@@ -63,11 +63,8 @@ impl EveryRequest {
         S: Service<ServiceRequest, Response = ServiceResponse<BoxBody>, Error = actix_web::Error>,
     {
         let started = Instant::now();
-        let route = self
-            .routes
-            .iter()
-            .position(|route| route.path == request.path())
-            .unwrap_or(self.routes.len() - 1);
+        let path = request.path().strip_suffix('/').filter(|path| !path.is_empty()).unwrap_or(request.path());
+        let route = self.routes.iter().position(|route| route.path == path).unwrap_or(self.routes.len() - 1);
         let over_limit = request.conn_data::<OverLimit>().is_some();
         let answer = if over_limit && !self.routes[route].is_probe {
             let message = format!("more than {} connections are open", self.instance.options.max_connections);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::middleware::NormalizePath;
-use actix_web::{App, HttpResponse, HttpServer, web};
+use actix_web::{App, HttpServer, ResponseError, web};
 use anyhow::{Context, anyhow};
 use halfopen_protocol::status::Service;
 use tokio::net::TcpSocket;
@@ -67,15 +67,20 @@ impl Server {
         let instance_data = web::Data::from(instance.clone());
         let app = move || {
             let every_request = every_request.clone();
+            let mount = |config: &mut web::ServiceConfig| {
+                endpoints().into_iter().for_each(|endpoint| endpoint.mount(config))
+            };
+            let not_found =
+                || async { ApiError::new(StatusCode::NOT_FOUND, "no such path").error_response() };
+            // Tidying slashes runs a regex, so only a path that matched nothing pays for it.
+            let untidy = web::scope("").wrap(NormalizePath::trim()).configure(mount);
             App::new()
                 .app_data(instance_data.clone())
                 .configure(&add_state)
-                .configure(|config| endpoints().into_iter().for_each(|endpoint| endpoint.mount(config)))
-                .default_service(web::to(|| async {
-                    Err::<HttpResponse, _>(ApiError::new(StatusCode::NOT_FOUND, "no such path"))
-                }))
+                .configure(mount)
+                .service(untidy)
+                .default_service(web::to(not_found))
                 .wrap_fn(move |request, service| every_request.around(request, service))
-                .wrap(NormalizePath::trim())
         };
 
         let (workers, limit) =

@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use super::{PATIENCE, WORLD, until};
@@ -145,7 +146,10 @@ impl Http {
     }
 
     pub async fn websocket(&self) -> Socket {
-        tokio_tungstenite::connect_async(format!("ws://{}/api/cb-state", self.address())).await.unwrap().0
+        // The default buffer is 128 KiB, which a thousand viewers would spend their time clearing.
+        let config = WebSocketConfig::default().read_buffer_size(4096);
+        let url = format!("ws://{}/api/cb-state", self.address());
+        tokio_tungstenite::connect_async_with_config(url, Some(config), false).await.unwrap().0
     }
 
     pub async fn send_raw(&self, text: &str) -> TcpStream {
