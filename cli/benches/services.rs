@@ -5,7 +5,7 @@
 mod rig;
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use rig::*;
@@ -90,6 +90,37 @@ async fn cpu_and_memory() {
     assert_eq!(closed.breaker().await["entered"]["seq"], 0, "the breaker did not stay closed");
 }
 
+/// The figures behind the manifests' requests and limits.
+async fn sizing() {
+    let (names, greeter) = pair("--timeout 1m").await;
+    let services = [("greeting-service", &greeter), ("name-service", &names)];
+    let (before, started, load) =
+        (services.map(|(_, program)| cpu_micros(program)), Instant::now(), Load::start(&greeter, 200));
+    tokio::time::sleep(Duration::from_secs(15)).await;
+    load.finish().await;
+    for ((service, program), before) in services.into_iter().zip(before) {
+        let millicores = (cpu_micros(program) - before) / started.elapsed().as_secs_f64() / 1000.0;
+        println!(
+            "{service} at 200 greetings a second: {millicores:.0}m CPU, {:.1} MiB",
+            program.resident_mib()
+        );
+    }
+
+    names.switch("hang").await;
+    let mut callers = Vec::new();
+    for _ in 0..9_900 {
+        callers.push(greeter.impatient_caller().await);
+    }
+    names.until_in_flight(2048).await;
+    until("the rest are refused", async || {
+        greeter.breaker().await["totals"]["refused_limit"] == 9_900 - 2048
+    })
+    .await;
+    for (service, program) in services {
+        println!("{service} with 9,900 callers and 2,048 calls hanging: {:.1} MiB", program.resident_mib());
+    }
+}
+
 async fn start_to_ready() {
     let millis = median_of(async || {
         let port = free_port();
@@ -129,6 +160,7 @@ async fn fan_out() {
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     cpu_and_memory().await;
+    sizing().await;
     start_to_ready().await;
     fan_out().await;
 }

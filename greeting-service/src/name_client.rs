@@ -9,8 +9,9 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Response, StatusCode, Url};
 
 const MAX_REPLY: usize = 16 * 1024;
-/// Kept-alive connections are given up this often, or new replicas would never get a call.
-const POOL_LIFETIME: Duration = Duration::from_secs(5);
+/// Kept-alive connections are given up this often, or new replicas would never get a call. Much
+/// oftener, and at the cap on calls in flight the closed ones would use up the system's ports.
+const POOL_LIFETIME: Duration = Duration::from_secs(10);
 
 pub struct NameError {
     pub cause: String,

@@ -10,7 +10,7 @@ use halfopen_breaker::{Breaker, Transition};
 use halfopen_protocol::status::{Detail, Replica, Second, Service, Status};
 use halfopen_serving::Instance;
 use halfopen_serving::call_log::CallLog;
-use halfopen_serving::client::{cause, read_json};
+use halfopen_serving::client::{cause, dialable, read_json};
 use parking_lot::Mutex;
 use reqwest::Client;
 
@@ -148,6 +148,12 @@ impl Board {
     async fn fetch_row(&self, listing: &Listing) -> Result<Replica, String> {
         if let Some(unresolved) = &listing.unresolved {
             return Err(unresolved.clone());
+        }
+        // Or under load this replica could find itself unreachable.
+        if listing.pod.as_ref() == Some(&self.instance.name)
+            || listing.url.authority() == dialable(self.instance.address).to_string()
+        {
+            return Ok(self.own_row());
         }
         let response = listing
             .get(&self.client, "/api/replica")

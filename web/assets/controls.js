@@ -58,7 +58,7 @@ export function wireControls(live) {
   on("invoke", "click", "scenario-error", () => toggling.then(greet).then(addReply));
   on("cb-state", "click", "scenario-error", async () => {
     setText("cb-state-answer", "Ask the breaker");
-    setText("cb-state-answer", `It answered ${JSON.stringify(await readState("cb-state"))}`);
+    setText("cb-state-answer", `It last answered ${JSON.stringify(await readState("cb-state"))}`);
   });
 
   byId("fault").addEventListener("change", showFaultFields);
@@ -69,12 +69,12 @@ export function wireControls(live) {
 }
 
 /** @param {Live} live */
-export function drawControls({ names, own }) {
+export function drawControls({ status, names, own }) {
   const left = names?.switch?.seconds_left;
   const lasting = left ? `, for another ${span(left)}` : "";
-  setText("fault-now", names?.switch ? `Now: ${names.switch.fault}${lasting}` : "name-service is unreachable");
+  setText("fault-now", names?.switch ? `Now: ${names.switch.fault}${lasting}` : status ? "name-service is unreachable" : "");
 
   const traffic = own?.traffic;
   const sending = traffic?.rate && `Sending ${count(traffic.rate)} a second, for another ${span(traffic.seconds_left)}`;
-  setText("traffic-now", sending || "Off. Overload shows only under traffic.");
+  setText("traffic-now", sending || (traffic ? "Off. Overload shows only under traffic." : ""));
 }

@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
 
-const programs = process.env.HALFOPEN_PROGRAMS ?? new URL("../../target/debug", import.meta.url).pathname;
+export const programs = process.env.HALFOPEN_PROGRAMS ?? new URL("../../target/debug", import.meta.url).pathname;
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium || command -v chromium-browser || command -v google-chrome"], { encoding: "utf8" }).trim(),
   args: ["--disable-quic", "--host-resolver-rules=MAP *.example 127.0.0.1"],
@@ -30,6 +30,12 @@ export async function start(t, program, ...args) {
     }
   }
   throw new Error(`${program} did not start`);
+}
+
+export async function listen(t, server) {
+  t.after(() => server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return server.address().port;
 }
 
 export const demo = (t, ...args) => start(t, "halfopen", "demo", "--port", "0", ...args);

@@ -1,17 +1,7 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { once } from "node:events";
 import http from "node:http";
-import net from "node:net";
 import { test } from "node:test";
-import tls from "node:tls";
-import { demo, invoke, open, shows, start } from "./rig.js";
-
-async function listen(t, server) {
-  t.after(() => server.close());
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return server.address().port;
-}
+import { demo, invoke, listen, open, shows, start } from "./rig.js";
 
 test("a dead, restarted or frozen service shows as unreachable, and the page mends itself", async (t) => {
   const names = await start(t, "name-service", "--listen", "127.0.0.1:0");
@@ -39,29 +29,6 @@ test("a dead, restarted or frozen service shows as unreachable, and the page men
   await shows(page, "#state", "unknown");
   greeter.signal("SIGCONT");
   await shows(page, "#connection", "Live");
-});
-
-test("behind an https proxy it uses wss, and reconnects when it is cut off", async (t) => {
-  const { port } = new URL((await demo(t)).url);
-  const request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout - 2>/dev/null";
-  const pem = execFileSync("sh", ["-c", request]);
-  const callers = [];
-  const proxy = tls.createServer({ key: pem, cert: pem }, (caller) => {
-    const service = net.connect(port, "127.0.0.1");
-    callers.push(caller);
-    caller.pipe(service).pipe(caller);
-    for (const socket of [caller, service]) socket.on("error", () => {}).on("close", () => (caller.destroy(), service.destroy()));
-  });
-  const page = await open(t, `https://route.example:${await listen(t, proxy)}`);
-  await shows(page, "#connection", "Live");
-
-  const reconnected = page.waitForEvent("websocket");
-  for (const caller of callers) caller.destroy();
-  assert.match((await reconnected).url(), /^wss:/);
-  await shows(page, "#connection", "Live");
-  await page.getByRole("button", { name: "Toggle OK" }).click();
-  await invoke(page);
-  await shows(page, "#state", /^open$/);
 });
 
 test("a name is shown as text", async (t) => {

@@ -120,10 +120,10 @@ impl Adaptive {
             length => format!("{length} calls in a row failed").into(),
         };
         let queue_target = self.timeout.mul_f64(QUEUE_SHARE);
-        if let Some(round) =
-            self.gauge.last().filter(|round| call.outcome == Outcome::Timeout && round.latency > queue_target)
-        {
-            self.lower_ceiling(round.room_for(queue_target));
+        // Timeouts after slow replies suggest a queue that grew too fast to see coming.
+        let slow_reply = self.gauge.latest_reply().filter(|reply| reply.latency > queue_target / 3);
+        if let Some(reply) = slow_reply.filter(|_| call.outcome == Outcome::Timeout) {
+            self.lower_ceiling(reply.room_for(queue_target));
         }
         Some(self.open(call, reason))
     }

@@ -42,6 +42,7 @@ pub(super) struct QueueGauge {
     filling: Option<Round>,
     filling_until: Duration,
     last: Option<Round>,
+    latest_reply: Option<Round>,
     climb: Climb,
     last_start: Duration,
     /// Replies in a row that came back in the order they were sent.
@@ -55,6 +56,7 @@ impl QueueGauge {
             filling: None,
             filling_until: Duration::ZERO,
             last: None,
+            latest_reply: None,
             climb: Climb::default(),
             last_start: Duration::ZERO,
             in_order: 0,
@@ -64,6 +66,7 @@ impl QueueGauge {
     /// Takes a success, and gives the round if this completes one.
     pub fn record(&mut self, call: &Call) -> Option<Round> {
         let this = Round { latency: call.latency, company: call.company, ended: call.ended, replies: 0 };
+        self.latest_reply = Some(this);
         let round = self.filling.get_or_insert_with(|| {
             self.filling_until = call.ended + self.timeout / ROUNDS_PER_TIMEOUT;
             this
@@ -114,7 +117,7 @@ impl QueueGauge {
         self.climb.from
     }
 
-    pub fn last(&self) -> Option<Round> {
-        self.last
+    pub fn latest_reply(&self) -> Option<Round> {
+        self.latest_reply
     }
 }

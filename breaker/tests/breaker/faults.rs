@@ -86,6 +86,7 @@ fn an_overloaded_service_gets_what_it_can_carry() {
         }
     }
     assert!(simulate(Overload(5.0), USUAL).served >= 85.0);
+    assert!(simulate(Overload(5.0), Setup { replicas: 10, ..USUAL }).served >= 55.0);
 }
 
 #[test]

@@ -19,8 +19,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use trial::{Figures, Plan};
 
-/// Trials run side by side up to this many greetings a second, which two cores carry with ease.
-const LOAD_AT_ONCE: u32 = 4000;
+/// Trials run side by side up to this many greetings a second, which two cores carry with ease,
+/// and this many in flight, at four descriptors each.
+const LOAD_AT_ONCE: f64 = 3600.0;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,6 +48,10 @@ pub struct Arguments {
     /// Also draw real names over time
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
+
+    /// Also measure this policy; classic and adaptive are always measured
+    #[arg(long, env = "HALFOPEN_POLICY", ignore_case = true, help_heading = "Breaker")]
+    policy: Option<PolicyName>,
 
     #[command(flatten)]
     tuning: Tuning,
@@ -91,7 +96,7 @@ struct Comparison {
 }
 
 pub async fn run(
-    Arguments { rate, replicas, mut faults, lasts, json, svg, tuning }: Arguments,
+    Arguments { rate, replicas, mut faults, lasts, json, svg, policy, tuning }: Arguments,
 ) -> anyhow::Result<()> {
     if faults.is_empty() {
         faults = vec![
@@ -104,7 +109,9 @@ pub async fn run(
         ];
     }
     let policies = [PolicyName::Classic, PolicyName::FailureRate, PolicyName::Adaptive];
-    let asked_for = |policy: &PolicyName| *policy != PolicyName::FailureRate || tuning.singles_out(*policy);
+    let with_failure_rate =
+        policy == Some(PolicyName::FailureRate) || tuning.singles_out(PolicyName::FailureRate);
+    let asked_for = |policy: &PolicyName| *policy != PolicyName::FailureRate || with_failure_rate;
     let contenders: Vec<_> =
         [None].into_iter().chain(policies.into_iter().filter(asked_for).map(Some)).map(Contender).collect();
     let mut trials = Vec::new();
@@ -123,7 +130,7 @@ pub async fn run(
     raise_descriptor_limit()?;
 
     let plan = Plan::new(rate, lasts.0);
-    let mut figures = measure(plan, &trials).await?.into_iter();
+    let mut figures = measure(plan, tuning.timeout.0, &trials).await?.into_iter();
     let rows = contenders
         .iter()
         .map(|contender| (contender.name(), figures.by_ref().take(faults.len()).collect()))
@@ -146,8 +153,13 @@ pub async fn run(
     Ok(())
 }
 
-async fn measure(plan: Plan, trials: &[(Fault, Vec<Breaker>)]) -> anyhow::Result<Vec<Figures>> {
-    let batches = trials.chunks((LOAD_AT_ONCE / plan.rate).clamp(1, 24) as usize);
+async fn measure(
+    plan: Plan,
+    timeout: Duration,
+    trials: &[(Fault, Vec<Breaker>)],
+) -> anyhow::Result<Vec<Figures>> {
+    let load = f64::from(plan.rate) * timeout.as_secs_f64().max(1.0);
+    let batches = trials.chunks((LOAD_AT_ONCE / load).clamp(1.0, 24.0) as usize);
     let seconds = plan.total().as_secs() * batches.len() as u64;
     eprintln!("Running {} trials, which takes about {}", trials.len(), Span::secs(seconds));
     let progress =

@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod compose;
 mod concurrency;
+mod docs;
 mod faults;
 mod limits;
 mod metrics;

@@ -52,17 +52,3 @@ async fn unknown_paths_add_no_series() {
         );
     }
 }
-
-#[tokio::test]
-async fn the_docs_list_exactly_the_metrics_that_are_published() {
-    let (names, greeter) = pair("").await;
-    let metrics = names.get("/metrics").await.body + &greeter.get("/metrics").await.body;
-    let published: std::collections::BTreeSet<_> =
-        metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()).collect();
-    let docs = project_file("docs/monitoring.md");
-    let table = docs.split("## ").find(|section| section.starts_with("Metrics")).unwrap();
-    assert_eq!(
-        published,
-        table.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect()
-    );
-}

@@ -83,10 +83,10 @@ async fn kept_alive_connections_are_renewed_so_that_new_replicas_get_calls() {
     let names = Fake::answering("200 OK", NAME).await;
     let greeter = Program::greeter(&names.url, "--workers 1 --timeout 30s").await;
     let mut greetings = 0;
-    until("it has connected anew twice", async || {
+    until("it has connected anew", async || {
         greetings += 1;
         assert_eq!(greeter.greet().await.body, WORLD);
-        names.connections() == 3
+        names.connections() == 2
     })
     .await;
     assert!(greetings > 3, "connections are not kept alive");

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import net from "node:net";
+import { tmpdir } from "node:os";
+import { after, test } from "node:test";
+import tls from "node:tls";
+import { demo, invoke, listen, open, programs, shows, start } from "./rig.js";
+
+const folder = mkdtempSync(`${tmpdir()}/halfopen-`);
+after(() => rmSync(folder, { recursive: true }));
+const request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test";
+const extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+execFileSync("openssl", `${request} ${extensions}`.split(" "), { cwd: folder, stdio: "ignore" });
+
+async function httpsProxy(t, url) {
+  const callers = [];
+  const server = tls.createServer({ key: readFileSync(`${folder}/key`), cert: readFileSync(`${folder}/cert`) }, (caller) => {
+    const service = net.connect(new URL(url).port, "127.0.0.1");
+    callers.push(caller);
+    caller.pipe(service).pipe(caller);
+    for (const socket of [caller, service]) socket.on("error", () => {}).on("close", () => (caller.destroy(), service.destroy()));
+  });
+  return { port: await listen(t, server), cutAll: () => callers.forEach((caller) => caller.destroy()) };
+}
+
+test("behind an https proxy the page uses wss, and reconnects when it is cut off", async (t) => {
+  const proxy = await httpsProxy(t, (await demo(t)).url);
+  const page = await open(t, `https://route.example:${proxy.port}`);
+  await shows(page, "#connection", "Live");
+
+  const reconnected = page.waitForEvent("websocket");
+  proxy.cutAll();
+  assert.match((await reconnected).url(), /^wss:/);
+  await shows(page, "#connection", "Live");
+  await page.getByRole("button", { name: "Toggle OK" }).click();
+  await invoke(page);
+  await shows(page, "#state", /^open$/);
+});
+
+test("greeting-service and watch speak https, but only to a certificate that they trust", { timeout: 60_000 }, async (t) => {
+  const proxy = await httpsProxy(t, (await start(t, "name-service", "--listen", "127.0.0.1:0")).url);
+  const startGreeter = () => start(t, "greeting-service", "--listen", "127.0.0.1:0", "--name-url", `https://127.0.0.1:${proxy.port}`);
+  const greeting = async ({ url }) => (await (await fetch(`${url}/api/greeting`)).json()).content;
+  assert.equal(await greeting(await startGreeter()), "Hello, Fallback!");
+
+  process.env.SSL_CERT_FILE = `${folder}/cert`;
+  const greeter = await startGreeter();
+  assert.equal(await greeting(greeter), "Hello, World!");
+
+  const watch = spawn(`${programs}/halfopen`, ["watch", "--json", "--url", `https://127.0.0.1:${(await httpsProxy(t, greeter.url)).port}`]);
+  t.after(() => watch.kill());
+  assert.equal(JSON.parse(await once(watch.stdout, "data")).state, "closed");
+});
