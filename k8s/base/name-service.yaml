@@ -38,7 +38,7 @@ spec:
             timeoutSeconds: 3
           resources:
             requests: { cpu: 25m, memory: 16Mi }
-            limits: { cpu: 500m, memory: 192Mi }
+            limits: { cpu: 500m, memory: 128Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
