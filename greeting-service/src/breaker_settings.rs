@@ -4,6 +4,7 @@ use anyhow::{anyhow, bail};
 use clap::ValueEnum;
 use halfopen_breaker::{Breaker, Builder, FailureRate, Policy, SettingsError};
 use halfopen_protocol::input::{Share, Span};
+use halfopen_serving::process::flag_and_variable;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum PolicyName {
@@ -86,8 +87,8 @@ impl BreakerSettings {
             let policies: Vec<_> = policies.iter().map(|policy| policy.as_str()).collect();
             bail!(
                 "{} needs {} to be {}, not {}",
-                flag(setting),
-                flag("policy"),
+                flag_and_variable(setting),
+                flag_and_variable("policy"),
                 policies.join(" or "),
                 self.policy.as_str()
             );
@@ -129,9 +130,11 @@ impl Tuning {
             .max_in_flight(self.max_in_flight)
             .max_retry_after(self.max_retry_after.0);
         builder.policy(policy).build().map_err(|error| match error {
-            SettingsError::Range { setting, allowed } => anyhow!("{} must be {allowed}", flag(setting)),
+            SettingsError::Range { setting, allowed } => {
+                anyhow!("{} must be {allowed}", flag_and_variable(setting))
+            }
             SettingsError::Conflict { setting, relation, other } => {
-                anyhow!("{} must be {relation} {}", flag(setting), flag(other))
+                anyhow!("{} must be {relation} {}", flag_and_variable(setting), flag_and_variable(other))
             }
         })
     }
@@ -154,8 +157,4 @@ impl Tuning {
         *wait = self.wait.map_or(*wait, |span| span.0);
         *probes = self.probes.unwrap_or(*probes);
     }
-}
-
-fn flag(setting: &str) -> String {
-    format!("--{} (HALFOPEN_{})", setting.replace('_', "-"), setting.to_uppercase())
 }

@@ -124,11 +124,19 @@ pub fn parse_arguments<A: clap::Parser>() -> A {
     A::try_parse().unwrap_or_else(|mut error| {
         if let Some(ContextValue::String(usage)) = error.get(ContextKind::InvalidArg) {
             let flag = usage.trim_start_matches('-').split(' ').next().unwrap_or_default();
-            let variable = format!("HALFOPEN_{}", flag.to_uppercase().replace('-', "_"));
-            if std::env::var_os(&variable).is_some() {
-                error.insert(ContextKind::InvalidArg, ContextValue::String(format!("--{flag} ({variable})")));
+            if std::env::var_os(variable(flag)).is_some() {
+                error.insert(ContextKind::InvalidArg, ContextValue::String(flag_and_variable(flag)));
             }
         }
         error.exit()
     })
+}
+
+/// How a message names a setting: `--slow-call (HALFOPEN_SLOW_CALL)`.
+pub fn flag_and_variable(setting: &str) -> String {
+    format!("--{} ({})", setting.replace('_', "-"), variable(setting))
+}
+
+fn variable(setting: &str) -> String {
+    format!("HALFOPEN_{}", setting.to_uppercase().replace('-', "_"))
 }

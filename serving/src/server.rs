@@ -141,12 +141,8 @@ impl Running {
         format!("http://{}", self.address())
     }
 
-    /// Fails readiness, drains, and waits for the requests in flight.
-    pub async fn stop(self) -> anyhow::Result<()> {
-        self.serve_until(async {}).await
-    }
-
-    /// Serves until it fails or `stop` completes, and then stops as [`stop`](Self::stop) does.
+    /// Serves until it fails or `stop` completes. Then it fails readiness, drains, and waits for
+    /// the requests in flight.
     pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         tokio::select! {
             ended = &mut self.supervisor => return ended?,
