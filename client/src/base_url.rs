@@ -33,7 +33,7 @@ impl BaseUrl {
         url
     }
 
-    pub fn with_port(&self, port: u16) -> Self {
+    pub(crate) fn with_port(&self, port: u16) -> Self {
         let mut url = self.0.clone();
         url.set_port(Some(port)).expect("an http URL has a port");
         Self(url)
@@ -45,7 +45,7 @@ impl BaseUrl {
     }
 
     /// What a request for it says in `Host`.
-    pub fn host_header(&self) -> &str {
+    pub(crate) fn host_header(&self) -> &str {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use halfopen_client::root_cause;
+use halfopen_client::cause;
 use halfopen_protocol::terminal::printable;
 use halfopen_serving::Server;
 use kube::api::{ListParams, WatchEvent, WatchParams};
@@ -126,7 +126,7 @@ pub async fn within<T>(deadline: Duration, call: impl Future<Output = kube::Resu
         Ok(Err(kube::Error::Api(status))) => {
             format!("the API server answered {}: {:.300}", status.code, status.message.trim())
         }
-        Ok(Err(error)) => root_cause(&error),
+        Ok(Err(error)) => cause(&error),
         Err(_) => format!("the API server did not answer within {deadline:?}"),
     };
     Err(printable(&cause))

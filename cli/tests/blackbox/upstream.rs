@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
 
 use crate::rig::*;
 
@@ -98,6 +99,54 @@ async fn a_kept_alive_connection_that_closes_as_it_is_reused_costs_one_more_atte
         Fake::start(|mut stream| async move { read_head(&mut stream).await.map(drop) }).await;
     let greeter = Program::greeter(&slams_every_door.url, "").await;
     assert_eq!((greeter.greet().await.fallback(), slams_every_door.connections()), ("error", 2));
+}
+
+#[tokio::test]
+async fn the_request_has_the_urls_path_host_and_password_and_the_reply_may_come_in_chunks() {
+    let (heads, mut heard) = mpsc::unbounded_channel();
+    let names = Fake::start(move |mut stream| {
+        let heads = heads.clone();
+        async move {
+            heads.send(read_head(&mut stream).await?).ok()?;
+            let reply = "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n\
+                8\r\n{\"name\":\r\n8\r\n\"World\"}\r\n0\r\nExpires: 0\r\n\r\n";
+            stream.write_all(reply.as_bytes()).await.ok()
+        }
+    });
+    let host = names.await.url.replace("http://127.0.0.1", "localhost");
+    let greeter = Program::greeter(&format!("http://u:p%40w@{host}/v1/"), "--timeout 30s").await;
+    assert_eq!(greeter.greet().await.body, WORLD);
+    let head = heard.recv().await.unwrap();
+    assert!(head.starts_with("GET /v1/api/name HTTP/1.1\r\n"), "{head}");
+    for header in [&format!("host: {host}"), "authorization: Basic dTpwQHc="] {
+        assert!(head.lines().any(|line| line == header), "{head}");
+    }
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed_and_one_that_name_service_closes_costs_no_try() {
+    for name_service_closes in [true, false] {
+        let (closes, mut closed) = mpsc::unbounded_channel();
+        let names = Fake::start(move |mut stream| {
+            let closes = closes.clone();
+            async move {
+                respond(&mut stream, "200 OK", NAME).await?;
+                if name_service_closes {
+                    stream.shutdown().await.ok()?;
+                }
+                closes.send(read_head(&mut stream).await).ok()
+            }
+        });
+        let names = names.await;
+        let greeter = Program::greeter(&names.url, "--timeout 30s --workers 1").await;
+        assert_eq!(greeter.greet().await.body, WORLD);
+        assert_eq!(tokio::time::timeout(PATIENCE, closed.recv()).await, Ok(Some(None)));
+        assert_eq!(greeter.greet().await.body, WORLD);
+        let metrics = greeter.get("/metrics").await.body;
+        let failures =
+            metrics.lines().find(|line| line.starts_with("name_replica_tries_total{outcome=\"failure\""));
+        assert!(failures.unwrap().ends_with(" 0"), "{failures:?}");
+    }
 }
 
 #[tokio::test]

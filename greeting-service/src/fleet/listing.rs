@@ -2,14 +2,11 @@
 
 use std::fmt::Display;
 use std::net::SocketAddr;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use halfopen_client::{BaseUrl, Connector};
+use halfopen_client::{BaseUrl, Connector, Origin};
 use halfopen_protocol::NotReached;
 use halfopen_protocol::status::Service;
-use reqwest::header::{HOST, HeaderMap, HeaderValue};
-use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Url};
 
 /// What was found of a replica.
 #[derive(Clone, PartialEq)]
@@ -34,49 +31,23 @@ pub struct Listing {
     pub place: Place,
     /// `host:port`, which is safe to show.
     pub address: String,
-    pub name_url: Url,
-    /// The place's URL, with the port to connect to.
-    url: BaseUrl,
-    connector: Connector,
-    /// For all but greetings. Most replicas of a large fleet never ask each other.
-    shared_client: OnceLock<Client>,
+    pub origin: Origin,
     has_answered: AtomicBool,
 }
 
 impl Listing {
     pub fn new(id: u64, place: Place, connector: Connector) -> Self {
-        let shown = place.addresses.last();
-        let url = shown.map_or(place.url.clone(), |address| place.url.with_port(address.port()));
         Self {
             id,
-            address: shown.map_or(url.authority(), ToString::to_string),
-            name_url: url.at("/api/name"),
-            url,
+            address: place.addresses.last().map_or(place.url.authority(), ToString::to_string),
+            origin: Origin::new(&place.url, &place.addresses, connector),
             place,
-            connector,
-            shared_client: OnceLock::new(),
             has_answered: AtomicBool::new(false),
         }
     }
 
     pub fn name(&self) -> &str {
         self.place.pod.as_deref().unwrap_or(&self.address)
-    }
-
-    /// A client that reaches this replica and no other.
-    pub fn client(&self) -> ClientBuilder {
-        let client = self.connector.client();
-        let Some(host) = self.url.domain().filter(|_| !self.place.addresses.is_empty()) else {
-            return client;
-        };
-        let as_given = HeaderValue::from_str(self.place.url.host_header()).map(|host| (HOST, host));
-        client.resolve_to_addrs(host, &self.place.addresses).default_headers(HeaderMap::from_iter(as_given))
-    }
-
-    pub fn request(&self, method: Method, path: &str, token: Option<&str>) -> RequestBuilder {
-        let client =
-            self.shared_client.get_or_init(|| self.client().build().expect("its TLS is set up already"));
-        self.url.authorize(client.request(method, self.url.at(path)), token)
     }
 
     pub fn not_reached(&self, error: impl Display) -> NotReached {

@@ -76,7 +76,8 @@ impl Peers {
         token: Option<&str>,
     ) -> Vec<NotReached> {
         let tell = async |peer: &Listing| {
-            let mut request = peer.request(method.clone(), path, token).header(PASSED_ON_HEADER, "true");
+            let mut request =
+                peer.origin.request(method.clone(), path, token).header(PASSED_ON_HEADER, "true");
             if let Some(body) = &body {
                 request = request.json(body);
             }
@@ -106,7 +107,7 @@ pub async fn until_all_have(
 ) -> Vec<NotReached> {
     let catch_up = async |replica: &Listing| loop {
         let response =
-            replica.request(Method::GET, path, None).send().await.map_err(|error| cause(&error))?;
+            replica.origin.request(Method::GET, path, None).send().await.map_err(|error| cause(&error))?;
         if header_in(&response, header) == line {
             return Ok(());
         }

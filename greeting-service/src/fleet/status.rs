@@ -108,7 +108,7 @@ async fn ask(listing: &Listing) -> Replica {
         balancing: None,
         report: None,
     };
-    let request = listing.request(Method::GET, "/api/replica", None).timeout(ANSWER_DEADLINE);
+    let request = listing.origin.request(Method::GET, "/api/replica", None).timeout(ANSWER_DEADLINE);
     let response = match request.send().await {
         Ok(response) => response,
         Err(error) => return without_report(false, cause(&error)),

@@ -146,7 +146,7 @@ async fn send(
             *last_behind.lock() = Some(Instant::now());
         }
         if let Some(target) = fastrand::choice(&targets).filter(|_| unanswered.len() < most).cloned() {
-            let request = target.request(Method::GET, "/api/greeting", None).timeout(deadline);
+            let request = target.origin.request(Method::GET, "/api/greeting", None).timeout(deadline);
             unanswered.spawn(async move {
                 async { request.send().await?.bytes().await }.await.map_err(|_| target)
             });

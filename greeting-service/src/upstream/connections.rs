@@ -1,52 +1,57 @@
 //! One worker's kept-alive connections.
-//!
-//! Behind one address there may be a balancer that picks a pod for each connection, so the
-//! connection that gave a failure must go, and only that one. reqwest cannot drop one connection
-//! from its pool, so each client here holds a single one.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use halfopen_breaker::Tried;
-use halfopen_client::IDLE_FOR;
-use reqwest::Client;
+use halfopen_client::{Connection, IDLE_FOR};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::fleet::listing::Listing;
 
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
 /// Much oftener, and a service that fails many calls would use up the system's ports.
 const DROP_AT_MOST_EVERY: Duration = Duration::from_millis(20);
 
-#[derive(Default)]
+/// By replica, with the one used last on top.
+type Idle = RefCell<BTreeMap<u64, Vec<(Box<Connection>, Instant)>>>;
+
 pub struct Connections {
-    /// By replica, with the one used last on top.
-    idle: RefCell<BTreeMap<u64, Vec<(Client, Instant)>>>,
+    idle: Rc<Idle>,
     last_dropped: Cell<Option<Instant>>,
-    last_swept: Cell<Option<Instant>>,
+    _sweeper: AbortOnDropHandle<()>,
 }
 
 impl Connections {
-    pub fn take(&self, replica: &Listing) -> reqwest::Result<Client> {
-        let idle = self.idle.borrow_mut().get_mut(&replica.id).and_then(Vec::pop);
-        idle.map_or_else(|| replica.client().pool_max_idle_per_host(1).build(), |(client, _)| Ok(client))
+    pub fn start() -> Self {
+        let idle = Rc::<Idle>::default();
+        let sweeper = actix_web::rt::spawn(close_the_unused(idle.clone()));
+        Self { idle, last_dropped: Cell::new(None), _sweeper: AbortOnDropHandle::new(sweeper) }
     }
 
-    /// After a lost connection the client has none, so the next try on it makes a new one.
-    pub fn put_back(&self, replica: &Listing, client: Client, failure: Option<Tried>) {
+    pub fn take(&self, replica: &Listing) -> Option<Box<Connection>> {
+        Some(self.idle.borrow_mut().get_mut(&replica.id)?.pop()?.0)
+    }
+
+    /// Behind one address there may be a balancer that picks a pod for each connection, so the
+    /// connection that gave a failure must go, and only that one.
+    pub fn put_back(&self, replica: &Listing, connection: Box<Connection>, gave_a_failure: bool) {
         let now = Instant::now();
-        let is_due = |last: &Cell<Option<Instant>>, every| {
-            let is_due = last.get().is_none_or(|last| now >= last + every);
-            last.update(|last| if is_due { Some(now) } else { last });
-            is_due
-        };
-        let mut idle = self.idle.borrow_mut();
-        if is_due(&self.last_swept, IDLE_FOR) {
-            idle.values_mut().for_each(|clients| clients.retain(|(_, used)| now < *used + IDLE_FOR));
-            idle.retain(|_, clients| !clients.is_empty());
+        if gave_a_failure && self.last_dropped.get().is_none_or(|last| now >= last + DROP_AT_MOST_EVERY) {
+            self.last_dropped.set(Some(now));
+        } else {
+            self.idle.borrow_mut().entry(replica.id).or_default().push((connection, now));
         }
-        let is_suspect = failure.is_some_and(|tried| tried != Tried::ConnectionLost);
-        if !(is_suspect && is_due(&self.last_dropped, DROP_AT_MOST_EVERY)) {
-            idle.entry(replica.id).or_default().push((client, now));
-        }
+    }
+}
+
+async fn close_the_unused(idle: Rc<Idle>) {
+    loop {
+        tokio::time::sleep(SWEEP_EVERY).await;
+        idle.borrow_mut().retain(|_, connections| {
+            connections.retain(|(_, used)| used.elapsed() + SWEEP_EVERY < IDLE_FOR);
+            !connections.is_empty()
+        });
     }
 }

@@ -37,21 +37,15 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(balancer: NameBalancer) -> Self {
-        Self { balancer, connections: Connections::default() }
+        Self { balancer, connections: Connections::start() }
     }
 
     pub async fn fetch(&self) -> Result<String, NameError> {
         let classify = |reply: &Result<_, NameError>| {
             reply.as_ref().map_or_else(|error| error.tried, |_| Outcome::Success.into())
         };
-        let reply = self.balancer.call(|replica| self.fetch_from(replica), classify).await;
+        let send = async |replica: Arc<Listing>| call::fetch(&self.connections, &replica).await;
+        let reply = self.balancer.call(send, classify).await;
         reply.unwrap_or_else(|| Err("name-service has no replicas".to_owned().into()))
-    }
-
-    async fn fetch_from(&self, replica: Arc<Listing>) -> Result<String, NameError> {
-        let connection = self.connections.take(&replica).map_err(|error| call::failed(&error, &replica))?;
-        let reply = call::fetch(&connection, &replica).await;
-        self.connections.put_back(&replica, connection, reply.as_ref().err().map(|error| error.tried));
-        reply
     }
 }

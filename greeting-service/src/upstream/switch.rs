@@ -160,8 +160,8 @@ async fn ask(
     deadline: Duration,
 ) -> Result<Position, ApiError> {
     let request = match change {
-        None => replica.request(Method::GET, PATH, None),
-        Some(change) => replica.request(Method::PUT, PATH, token).json(&change.to_body()),
+        None => replica.origin.request(Method::GET, PATH, None),
+        Some(change) => replica.origin.request(Method::PUT, PATH, token).json(&change.to_body()),
     };
     let sent = request.timeout(deadline).send().await;
     let response =
