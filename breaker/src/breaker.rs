@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::broadcast;
+use tokio::time::Instant;
 
 use crate::builder::rule_for;
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::guarded::Guarded;
 use crate::machine::{Machine, Ticket};
 use crate::observers::Observers;
@@ -32,6 +33,8 @@ pub(crate) struct Shared {
 
 struct Locked {
     machine: Machine,
+    /// The `seq` of the last transition that was told of.
+    announced: u64,
     /// Made for the first subscriber, since its backlog is most of a breaker's memory.
     subscribers: Option<broadcast::Sender<Transition>>,
 }
@@ -46,31 +49,35 @@ impl Breaker {
 
     pub(crate) fn new(name: Arc<str>, machine: Machine, clock: Clock, seed: u64) -> Self {
         let timeout = machine.settings().timeout;
-        let locked = Mutex::new(Locked { machine, subscribers: None });
+        let locked = Mutex::new(Locked { machine, announced: 0, subscribers: None });
         Self(Arc::new(Shared { name, locked, observers: Observers::default(), clock, timeout, seed }))
     }
 
-    /// Acts on the machine, and announces the transition if that made one.
-    #[inline]
     fn act<T>(&self, action: impl FnOnce(&mut Machine) -> T) -> T {
         let mut locked = self.0.locked.lock();
-        let before = locked.machine.entered().seq;
         let result = action(&mut locked.machine);
-        if locked.machine.entered().seq != before {
-            self.announce_transition(locked);
-        }
+        self.unlock(locked);
         result
     }
 
+    /// Announces the transition, if the machine has made one.
+    #[inline(always)]
+    fn unlock(&self, locked: MutexGuard<'_, Locked>) {
+        if locked.machine.entered().seq != locked.announced {
+            self.announce_transition(locked);
+        }
+    }
+
     #[cold]
-    fn announce_transition(&self, locked: MutexGuard<'_, Locked>) {
+    fn announce_transition(&self, mut locked: MutexGuard<'_, Locked>) {
         let transition = locked.machine.entered().clone();
+        locked.announced = transition.seq;
         // Queued under the lock, which orders them; subscribers take them in their own time.
         if let Some(subscribers) = &locked.subscribers {
             subscribers.send(transition.clone()).ok();
         }
         drop(locked);
-        self.0.observers.tell(Event::Transition(&transition));
+        self.0.observers.tell(|| Event::Transition(&transition));
     }
 
     /// Runs `call` if the breaker allows it, for at most the timeout. Every `Err` is a failure.
@@ -138,27 +145,35 @@ impl Breaker {
     pub fn call_blocking<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, CallError<E>> {
         let permit = self.acquire().map_err(CallError::Refused)?;
         let result = call();
-        let outcome = if permit.time_left().is_zero() { Outcome::Timeout } else { Outcome::of(&result) };
+        let outcome =
+            if permit.deadline() <= Instant::now() { Outcome::Timeout } else { Outcome::of(&result) };
         permit.record(outcome);
         result.map_err(CallError::Failed)
     }
 
     /// Asks for leave to make one call. Needs no runtime; ending the call by the
     /// [`timeout`](Self::timeout) is up to the caller.
-    #[inline]
+    #[inline(always)]
     pub fn acquire(&self) -> Result<Permit<'_>, Refusal> {
-        match self.act(|machine| machine.admit(self.0.clock.now())) {
+        let mut locked = self.0.locked.lock();
+        let admitted = locked.machine.admit(self.0.clock.now());
+        self.unlock(locked);
+        match admitted {
             Ok(ticket) => Ok(Permit::new(self, ticket)),
             Err(refusal) => {
-                self.0.observers.tell(Event::Call { ending: refusal.into(), latency: Duration::ZERO });
+                self.0.observers.tell(|| Event::Call { ending: refusal.into(), latency: Duration::ZERO });
                 Err(refusal)
             }
         }
     }
 
+    #[inline(always)]
     pub(crate) fn settle(&self, ticket: Ticket, outcome: Outcome) {
-        let latency = self.act(|machine| machine.settle(ticket, outcome, self.0.clock.now()));
-        self.0.observers.tell(Event::Call { ending: outcome.into(), latency });
+        let mut locked = self.0.locked.lock();
+        let now = self.0.clock.now();
+        locked.machine.settle(ticket, outcome, now);
+        self.unlock(locked);
+        self.0.observers.tell(|| Event::Call { ending: outcome.into(), latency: now - ticket.started });
     }
 
     /// Makes a balancer for calls through this breaker, with its timeout and clock and no replicas yet.
@@ -166,12 +181,12 @@ impl Breaker {
         Balancer::new(self.0.locked.lock().machine.settings(), self.0.clock.clone(), self.0.seed)
     }
 
-    pub(crate) fn time_left(&self, ticket: Ticket) -> Duration {
-        (ticket.started + self.0.timeout).saturating_sub(self.0.clock.now())
+    pub(crate) fn deadline(&self, ticket: Ticket) -> Instant {
+        self.0.clock.on_tokios(ticket.started + self.0.timeout)
     }
 
     /// Its state, and when a call was last asked for.
-    pub(crate) fn last_asked(&self) -> (State, Duration) {
+    pub(crate) fn last_asked(&self) -> (State, Moment) {
         let machine = &self.0.locked.lock().machine;
         (machine.state(), machine.last_asked())
     }
@@ -234,7 +249,7 @@ impl Breaker {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn subscribe(&self) -> (Transition, broadcast::Receiver<Transition>) {
-        let Locked { machine, subscribers } = &mut *self.0.locked.lock();
+        let Locked { machine, subscribers, .. } = &mut *self.0.locked.lock();
         let subscribers = subscribers.get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG));
         (machine.entered().clone(), subscribers.subscribe())
     }

@@ -1,7 +1,6 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::RwLock;
 
@@ -95,7 +94,7 @@ impl Set {
 
     fn make(&mut self, name: &str) -> Breaker {
         while self.made.len() >= self.most {
-            let worth = |breaker: &Breaker| -> (bool, Duration) {
+            let worth = |breaker: &Breaker| {
                 let (state, last_asked) = breaker.last_asked();
                 (state != State::Closed, last_asked)
             };

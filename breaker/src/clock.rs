@@ -1,3 +1,4 @@
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -30,22 +31,70 @@ pub(crate) enum Clock {
     /// Counts on from the Unix time at its start, so that replicas agree on it.
     Monotonic {
         started: Instant,
-        unix_time_then: Duration,
+        then: Moment,
     },
     Manual(ManualClock),
 }
 
 impl Clock {
     pub fn start() -> Self {
-        let unix_time_then = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self::Monotonic { started: Instant::now(), unix_time_then }
+        let unix_time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self::Monotonic { started: Instant::now(), then: Moment::ZERO + unix_time }
     }
 
     #[inline]
-    pub fn now(&self) -> Duration {
+    pub fn now(&self) -> Moment {
         match self {
-            Self::Monotonic { started, unix_time_then } => *unix_time_then + started.elapsed(),
-            Self::Manual(clock) => clock.now(),
+            Self::Monotonic { started, then } => {
+                Moment(then.0.saturating_add(started.elapsed().as_nanos() as u64))
+            }
+            Self::Manual(clock) => Moment::ZERO + clock.now(),
         }
+    }
+
+    /// The same moment on tokio's clock, for a timer.
+    pub fn on_tokios(&self, moment: Moment) -> Instant {
+        match self {
+            Self::Monotonic { started, then } => *started + (moment - *then),
+            Self::Manual(_) => Instant::now() + (moment - self.now()),
+        }
+    }
+}
+
+/// A reading of the clock. It is one number, of nanoseconds, since every call compares a dozen.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(u64);
+
+impl Moment {
+    pub const ZERO: Self = Self(0);
+
+    /// Zero if `earlier` is later.
+    #[inline]
+    pub fn nanos_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    /// The first whole multiple of `period` after it.
+    pub fn next_multiple(self, period: Duration) -> Self {
+        let period = (Self::ZERO + period).0;
+        Self((self.0 / period + 1).saturating_mul(period))
+    }
+}
+
+impl Add<Duration> for Moment {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(later.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+impl Sub for Moment {
+    type Output = Duration;
+
+    #[inline]
+    fn sub(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.nanos_since(earlier))
     }
 }

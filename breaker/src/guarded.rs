@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Sleep, sleep_until};
 
 use crate::{Outcome, Permit, TimedOut};
 
@@ -34,7 +34,7 @@ impl<'a, F: Future> Guarded<'a, F> {
             return Poll::Ready(Ok(result));
         }
         if this.timer.is_none() {
-            this.timer.set(Some(sleep(this.permit.time_left())));
+            this.timer.set(Some(sleep_until(this.permit.deadline())));
         }
         // A call that uses up the task's share of work at every poll must still time out.
         let timer = this.timer.as_pin_mut().expect("it has just been set");

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict};
 use crate::{Mode, Outcome, Reason, Refusal, Settings, Snapshot, State, Totals, Transition};
 
@@ -12,30 +13,31 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(750);
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     number: u64,
-    pub started: Duration,
+    pub started: Moment,
     in_flight_at_start: u32,
 }
 
 pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
+    /// The latest time that it was told. Threads may read the clock before they queue for the machine.
+    now: Moment,
+    last_asked: Moment,
+    next_ticket: u64,
+    in_flight: u32,
+    written_off: u32,
+    totals: Totals,
+
     settings: Settings,
     rule: Box<R>,
     mode: Mode,
     entered: Transition,
     opened: Option<Transition>,
-    next_ticket: u64,
     /// Earlier tickets are from before the last transition, and decide nothing.
     first_with_a_say: u64,
     /// Earlier tickets are written off.
     first_awaited: u64,
-    in_flight: u32,
-    written_off: u32,
-    wait_ends: Duration,
+    wait_ends: Moment,
     /// While half-open, when the calls in flight are written off if none has been let through since.
-    probe_deadline: Duration,
-    last_asked: Duration,
-    /// The latest time that it was told. Threads read the clock before they queue for the machine.
-    now: Duration,
-    totals: Totals,
+    probe_deadline: Moment,
     transition_counts: [[u64; 3]; 3],
 }
 
@@ -60,37 +62,26 @@ impl<R: Rule + ?Sized> Machine<R> {
             first_awaited: 0,
             in_flight: 0,
             written_off: 0,
-            wait_ends: Duration::ZERO,
-            probe_deadline: Duration::ZERO,
-            last_asked: Duration::ZERO,
-            now: Duration::ZERO,
+            wait_ends: Moment::ZERO,
+            probe_deadline: Moment::ZERO,
+            last_asked: Moment::ZERO,
+            now: Moment::ZERO,
             totals: Totals::default(),
             transition_counts: Default::default(),
         }
     }
 
-    #[inline]
-    pub fn admit(&mut self, now: Duration) -> Result<Ticket, Refusal> {
+    #[inline(always)]
+    pub fn admit(&mut self, now: Moment) -> Result<Ticket, Refusal> {
         let now = now.max(self.now);
-        if now.saturating_sub(self.now.max(self.wait_ends)) >= SHORTEST_PAUSE {
+        if now >= self.now.max(self.wait_ends) + SHORTEST_PAUSE {
             self.rule.on_pause(now - self.last_asked);
         }
         self.now = now;
         self.last_asked = now;
 
-        if let Some(refusal) = self.refusal(now) {
-            *self.totals.of(refusal.into()) += 1;
-            self.rule.on_refused(matches!(refusal, Refusal::Limit { .. }), now);
-            return Err(refusal);
-        }
-        match self.state() {
-            State::Closed => {}
-            State::Open => self.enter(State::HalfOpen, Reason::WaitOver),
-            State::HalfOpen if now >= self.probe_deadline => self.write_off_calls_in_flight(),
-            State::HalfOpen => {}
-        }
-        if self.state() == State::HalfOpen {
-            self.probe_deadline = now + self.rule.probe_deadline();
+        if self.state() != State::Closed || self.in_flight >= self.settings.max_in_flight {
+            self.refuse_or_probe(now)?;
         }
         self.in_flight += 1;
         let ticket = Ticket { number: self.next_ticket, started: now, in_flight_at_start: self.in_flight };
@@ -98,9 +89,25 @@ impl<R: Rule + ?Sized> Machine<R> {
         Ok(ticket)
     }
 
+    #[cold]
+    fn refuse_or_probe(&mut self, now: Moment) -> Result<(), Refusal> {
+        if let Some(refusal) = self.refusal(now) {
+            *self.totals.of(refusal.into()) += 1;
+            self.rule.on_refused(matches!(refusal, Refusal::Limit { .. }), now);
+            return Err(refusal);
+        }
+        if self.state() == State::Open {
+            self.enter(State::HalfOpen, Reason::WaitOver);
+        } else if now >= self.probe_deadline {
+            self.write_off_calls_in_flight();
+        }
+        self.probe_deadline = now + self.rule.probe_deadline();
+        Ok(())
+    }
+
     /// Why a call that came now would be refused.
     #[inline]
-    pub fn refusal(&self, now: Duration) -> Option<Refusal> {
+    pub fn refusal(&self, now: Moment) -> Option<Refusal> {
         let limit = match self.state() {
             State::Open if self.mode == Mode::Open => return Some(Refusal::ForcedOpen),
             State::Open if now < self.wait_ends => {
@@ -113,7 +120,7 @@ impl<R: Rule + ?Sized> Machine<R> {
     }
 
     #[inline]
-    fn limit(&self, now: Duration) -> u32 {
+    fn limit(&self, now: Moment) -> u32 {
         let limit = match self.state() {
             State::Closed => u32::MAX,
             State::Open => 0,
@@ -125,8 +132,8 @@ impl<R: Rule + ?Sized> Machine<R> {
         limit.min(self.settings.max_in_flight)
     }
 
-    /// Gives the call's latency.
-    pub fn settle(&mut self, ticket: Ticket, outcome: Outcome, now: Duration) -> Duration {
+    #[inline(always)]
+    pub fn settle(&mut self, ticket: Ticket, outcome: Outcome, now: Moment) {
         self.now = now.max(self.now);
         self.in_flight -= 1;
         self.written_off -= u32::from(ticket.number < self.first_awaited);
@@ -134,9 +141,9 @@ impl<R: Rule + ?Sized> Machine<R> {
         if ticket.number >= self.first_with_a_say && self.mode == Mode::Auto && outcome != Outcome::Ignored {
             self.judge(ticket, outcome);
         }
-        self.now - ticket.started
     }
 
+    #[inline(always)]
     fn judge(&mut self, ticket: Ticket, outcome: Outcome) {
         let call = Call {
             number: ticket.number,
@@ -148,15 +155,21 @@ impl<R: Rule + ?Sized> Machine<R> {
             last_asked: self.last_asked,
             on_trial: self.state() == State::HalfOpen,
         };
-        match self.rule.judge(&call) {
-            None => {}
-            Some(Verdict::Close { reason }) => self.enter(State::Closed, reason),
-            Some(Verdict::Open { wait, reason }) => {
+        if let Some(verdict) = self.rule.judge(&call) {
+            self.follow(verdict, outcome);
+        }
+    }
+
+    #[cold]
+    fn follow(&mut self, verdict: Verdict, outcome: Outcome) {
+        match verdict {
+            Verdict::Close { reason } => self.enter(State::Closed, reason),
+            Verdict::Open { wait, reason } => {
                 let asked = match outcome {
                     Outcome::RetryAfter(pause) => pause.min(self.settings.max_retry_after),
                     _ => Duration::ZERO,
                 };
-                self.wait_ends = self.now.saturating_add(wait.max(asked));
+                self.wait_ends = self.now + wait.max(asked);
                 self.enter(State::Open, reason);
             }
         }
@@ -186,7 +199,7 @@ impl<R: Rule + ?Sized> Machine<R> {
     fn start_over(&mut self, mode: Mode, reason: Reason) {
         self.mode = mode;
         self.rule.reset();
-        self.wait_ends = Duration::ZERO;
+        self.wait_ends = Moment::ZERO;
         self.enter(if mode == Mode::Open { State::Open } else { State::Closed }, reason);
     }
 
@@ -222,7 +235,7 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.entered.state
     }
 
-    pub fn last_asked(&self) -> Duration {
+    pub fn last_asked(&self) -> Moment {
         self.last_asked
     }
 
@@ -234,7 +247,7 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.settings
     }
 
-    pub fn snapshot(&self, now: Duration) -> Snapshot {
+    pub fn snapshot(&self, now: Moment) -> Snapshot {
         let will_probe = self.state() == State::Open && self.mode == Mode::Auto;
         Snapshot {
             state: self.state(),
@@ -242,7 +255,7 @@ impl<R: Rule + ?Sized> Machine<R> {
             opened: self.opened.clone(),
             mode: self.mode,
             forced: self.mode != Mode::Auto,
-            next_probe_in: will_probe.then(|| self.wait_ends.saturating_sub(now)),
+            next_probe_in: will_probe.then(|| self.wait_ends - now),
             limit: self.limit(now),
             in_flight: self.in_flight,
             written_off: self.written_off,

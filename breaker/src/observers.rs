@@ -17,11 +17,12 @@ impl Observers {
         }
     }
 
+    /// With no observers, the event is never made.
     #[inline]
-    pub fn tell(&self, event: Event<'_>) {
+    pub fn tell<'a>(&self, event: impl Fn() -> Event<'a>) {
         let mut rest = self;
         while let Some(link) = rest.0.get() {
-            link.0(event);
+            link.0(event());
             rest = &link.1;
         }
     }

@@ -1,5 +1,6 @@
 use std::borrow::Cow;
-use std::time::Duration;
+
+use tokio::time::Instant;
 
 use crate::machine::Ticket;
 use crate::{Breaker, Outcome};
@@ -30,7 +31,7 @@ impl<'a> Permit<'a> {
     }
 
     /// Ends the call.
-    #[inline]
+    #[inline(always)]
     pub fn record(mut self, outcome: Outcome) {
         self.settle(outcome);
     }
@@ -40,11 +41,11 @@ impl<'a> Permit<'a> {
         Permit { breaker: Cow::Owned(Breaker::clone(&self.breaker)), ticket: self.ticket.take() }
     }
 
-    pub(crate) fn time_left(&self) -> Duration {
-        self.ticket.map_or(Duration::ZERO, |ticket| self.breaker.time_left(ticket))
+    pub(crate) fn deadline(&self) -> Instant {
+        self.ticket.map_or_else(Instant::now, |ticket| self.breaker.deadline(ticket))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, outcome: Outcome) {
         if let Some(ticket) = self.ticket.take() {
             self.breaker.settle(ticket, outcome);
@@ -53,7 +54,7 @@ impl<'a> Permit<'a> {
 }
 
 impl Drop for Permit<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.settle(Outcome::Ignored);
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::clock::Moment;
 use crate::{Outcome, Reason};
 
 /// A call that has ended and has a say: it is neither ignored nor from before the last transition.
@@ -10,14 +11,14 @@ pub(crate) struct Call {
     /// Calls are numbered in the order they were sent.
     pub number: u64,
     pub outcome: Outcome,
-    pub started: Duration,
-    pub ended: Duration,
+    pub started: Moment,
+    pub ended: Moment,
     /// Itself included.
     pub in_flight_at_start: u32,
     /// Other calls that are still awaited, and have not been written off.
     pub in_flight: u32,
     /// When the caller last asked for a call, whether it got one or not.
-    pub last_asked: Duration,
+    pub last_asked: Moment,
     pub on_trial: bool,
 }
 
@@ -42,7 +43,7 @@ pub(crate) trait Rule: Send {
 
     /// How many calls may be in flight while half-open, counting those that are `written_off`:
     /// sent before the trial, or unanswered at the [`probe_deadline`](Self::probe_deadline).
-    fn trial_limit(&self, written_off: u32, _now: Duration) -> u32 {
+    fn trial_limit(&self, written_off: u32, _now: Moment) -> u32 {
         written_off.saturating_add(1)
     }
 
@@ -53,7 +54,7 @@ pub(crate) trait Rule: Send {
     }
 
     /// `crowded_out` means that it was refused for the sake of other calls, and not of a wait.
-    fn on_refused(&mut self, _crowded_out: bool, _now: Duration) {}
+    fn on_refused(&mut self, _crowded_out: bool, _now: Moment) {}
 
     /// A call is asked for after a while in which nothing happened, this long after the last one.
     fn on_pause(&mut self, _length: Duration) {}
@@ -80,9 +81,13 @@ pub(crate) mod testing {
         Duration::from_millis(millis)
     }
 
+    pub fn at(millis: u64) -> Moment {
+        Moment::ZERO + ms(millis)
+    }
+
     /// The only call in flight, with its times in milliseconds.
     pub fn call(number: u64, outcome: Outcome, started: u64, takes: u64) -> Call {
-        let (started, ended) = (ms(started), ms(started + takes));
+        let (started, ended) = (at(started), at(started + takes));
         Call {
             number,
             outcome,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::queue::Overload;
 use super::replies::{ROUNDS_PER_TIMEOUT, Replies};
+use crate::clock::Moment;
 use crate::rule::Call;
 
 /// The queue to keep: this many calls, and these shares of the base latency and of the timeout.
@@ -34,8 +35,8 @@ const STRETCH: (u32, f64) = (16, 0.7);
 
 /// Replies to calls that were sent while the limit was full.
 struct Round {
-    began: Duration,
-    next_drain_ends: Duration,
+    began: Moment,
+    next_drain_ends: Moment,
     replies: Replies,
 }
 
@@ -61,12 +62,12 @@ pub(super) struct Limit {
     rounds_with_no_queue: u32,
     drain: Duration,
     /// The end of the drain that has yet to show what is left of the queue.
-    next_check: Duration,
-    next_stretch: Duration,
+    next_check: Moment,
+    next_stretch: Moment,
 }
 
 impl Limit {
-    pub fn new(Overload { calls, base }: Overload, timeout: Duration, now: Duration) -> Self {
+    pub fn new(Overload { calls, base }: Overload, timeout: Duration, now: Moment) -> Self {
         let cycle = (timeout * DRAIN_EVERY.0).max(DRAIN_EVERY.1);
         Self {
             timeout,
@@ -79,11 +80,11 @@ impl Limit {
             rounds_with_no_queue: 0,
             drain: Duration::ZERO,
             next_check: now,
-            next_stretch: next_multiple(cycle * STRETCH.0, now + cycle * STRETCH.0 / 2),
+            next_stretch: (now + cycle * STRETCH.0 / 2).next_multiple(cycle * STRETCH.0),
         }
     }
 
-    pub fn calls(&self, now: Duration) -> u32 {
+    pub fn calls(&self, now: Moment) -> u32 {
         let calls = if self.is_draining(now) {
             0.0
         } else if now >= self.next_stretch {
@@ -98,12 +99,12 @@ impl Limit {
         Overload { calls: self.calls, base: self.base }
     }
 
-    pub fn on_crowded_out(&mut self, now: Duration) {
+    pub fn on_crowded_out(&mut self, now: Moment) {
         if self.is_draining(now) {
             return;
         }
         if now >= self.next_stretch {
-            self.next_stretch = next_multiple(self.cycle * STRETCH.0, now);
+            self.next_stretch = now.next_multiple(self.cycle * STRETCH.0);
             self.round = None;
         } else if self.round.is_none() {
             let next_drain_ends = self.end_of_next_drain(now);
@@ -114,7 +115,7 @@ impl Limit {
     pub fn succeeded(&mut self, call: &Call) -> Fit {
         self.follow_base(call);
         let Some(replies) = self.finish_round(call) else { return Fit::Kept };
-        if replies.quickest > self.usual.max(self.timeout.mul_f64(JUMP.1)) * JUMP.0 {
+        if replies.quickest() > self.usual.max(self.timeout.mul_f64(JUMP.1)) * JUMP.0 {
             return Fit::ServiceChanged;
         }
         self.latency = replies.mean();
@@ -127,7 +128,7 @@ impl Limit {
         let round = self.round.as_mut().filter(|round| call.started >= round.began)?;
         let after_a_drain = call.started >= round.next_drain_ends;
         if !after_a_drain {
-            round.replies.add(call.latency());
+            round.replies.add(call);
         }
         let is_full =
             round.replies.count >= 2 && call.started >= round.began + self.timeout / ROUNDS_PER_TIMEOUT;
@@ -189,18 +190,14 @@ impl Limit {
         latency <= self.base + self.short_queue() / 2
     }
 
-    fn is_draining(&self, now: Duration) -> bool {
+    fn is_draining(&self, now: Moment) -> bool {
         now < self.next_stretch && now + self.drain >= self.end_of_next_drain(now)
     }
 
-    fn end_of_next_drain(&self, now: Duration) -> Duration {
-        next_multiple(self.cycle, now)
+    /// The clock counts from the Unix epoch, so replicas drain and stretch together without a word.
+    fn end_of_next_drain(&self, now: Moment) -> Moment {
+        now.next_multiple(self.cycle)
     }
-}
-
-/// The clock counts from the Unix epoch, so replicas drain and stretch together without a word.
-fn next_multiple(period: Duration, now: Duration) -> Duration {
-    Duration::from_nanos_u128((now.as_nanos() / period.as_nanos() + 1) * period.as_nanos())
 }
 
 #[cfg(test)]
@@ -210,11 +207,11 @@ mod tests {
     use crate::rule::testing::*;
 
     fn limit(calls: f64, base: u64) -> Limit {
-        Limit::new(Overload { calls, base: ms(base) }, TIMEOUT, ms(0))
+        Limit::new(Overload { calls, base: ms(base) }, TIMEOUT, at(0))
     }
 
     fn round(limit: &mut Limit, began: u64, takes: u64) -> Fit {
-        limit.on_crowded_out(ms(began));
+        limit.on_crowded_out(at(began));
         limit.succeeded(&call(0, Success, began, takes));
         limit.succeeded(&call(0, Success, began + 70, takes))
     }
@@ -231,7 +228,7 @@ mod tests {
     fn it_stays_as_it_is_while_nobody_is_refused() {
         let mut limit = limit(40.0, 100);
         limit.succeeded(&call(0, Success, 500, 240));
-        assert_eq!(limit.calls(ms(800)), 40);
+        assert_eq!(limit.calls(at(800)), 40);
     }
 
     #[test]
@@ -239,7 +236,7 @@ mod tests {
         for (takes, base) in [(110, 100), (230, 230)] {
             let mut limit = limit(40.0, 100);
             round(&mut limit, 0, 240);
-            assert_eq!([1784, 1786, 1999, 2000].map(|now| limit.calls(ms(now))), [31, 0, 0, 31]);
+            assert_eq!([1784, 1786, 1999, 2000].map(|now| limit.calls(at(now))), [31, 0, 0, 31]);
             limit.succeeded(&call(1, Success, 2001, takes));
             assert_eq!(limit.base, ms(base));
         }
@@ -256,8 +253,8 @@ mod tests {
     fn it_stretches_now_and_then_until_a_call_is_refused() {
         let mut limit = limit(10.0, 50);
         round(&mut limit, 0, 70);
-        assert_eq!(limit.calls(ms(32_000)), 104);
-        limit.on_crowded_out(ms(32_500));
-        assert_eq!(limit.calls(ms(32_500)), 10);
+        assert_eq!(limit.calls(at(32_000)), 104);
+        limit.on_crowded_out(at(32_500));
+        assert_eq!(limit.calls(at(32_500)), 10);
     }
 }

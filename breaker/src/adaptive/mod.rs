@@ -17,6 +17,7 @@ use outage::Outage;
 use queue::{Overload, Queue};
 use wait::Wait;
 
+use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict};
 use crate::{Outcome, Reason};
 
@@ -45,7 +46,7 @@ pub(crate) struct Adaptive {
     queue: Queue,
     wait: Wait,
     last_wait: Duration,
-    last_crowded: Option<Duration>,
+    last_crowded: Option<Moment>,
 }
 
 impl Adaptive {
@@ -63,9 +64,15 @@ impl Adaptive {
 
     fn succeeded(&mut self, call: &Call) -> Option<Verdict> {
         self.outage.succeeded(call);
+        let overload = self.queue.succeeded(call, self.timeout);
+        if call.on_trial || overload.is_some() { self.move_on(call, overload) } else { None }
+    }
+
+    /// After a success that is more than the usual one of a closed breaker.
+    #[cold]
+    fn move_on(&mut self, call: &Call, overload: Option<Overload>) -> Option<Verdict> {
         self.wait.succeeded();
         self.last_wait = Duration::ZERO;
-        let overload = self.queue.succeeded(call, self.timeout);
         match (&mut self.phase, overload) {
             (Phase::Holding(limit), None) => {
                 if limit.succeeded(call) == Fit::ServiceChanged {
@@ -99,6 +106,7 @@ impl Adaptive {
         !piling_up && self.last_crowded.is_none_or(|at| call.ended >= at + CALM.max(call.latency() * 2))
     }
 
+    #[cold]
     fn failed(&mut self, call: &Call) -> Option<Verdict> {
         let run = self.outage.failed(call, self.timeout)?;
         let reason = match self.phase {
@@ -126,7 +134,7 @@ impl Rule for Adaptive {
         if call.outcome == Outcome::Success { self.succeeded(call) } else { self.failed(call) }
     }
 
-    fn trial_limit(&self, written_off: u32, now: Duration) -> u32 {
+    fn trial_limit(&self, written_off: u32, now: Moment) -> u32 {
         match &self.phase {
             Phase::Unlimited => u32::MAX,
             Phase::Probing(_) => written_off.saturating_add(1),
@@ -142,7 +150,7 @@ impl Rule for Adaptive {
         self.last_wait.max(if hangs_hold_it_up { PROBE_DEADLINE } else { self.timeout * 2 })
     }
 
-    fn on_refused(&mut self, crowded_out: bool, now: Duration) {
+    fn on_refused(&mut self, crowded_out: bool, now: Moment) {
         self.wait.on_refused();
         if crowded_out {
             self.last_crowded = Some(now);

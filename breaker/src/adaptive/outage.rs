@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::Outcome;
+use crate::clock::Moment;
 use crate::rule::Call;
 
 /// With fewer calls than this to go by, any failure is taken for an outage.
@@ -26,15 +27,15 @@ const STALL: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Run {
     pub length: u32,
-    first_sent: Duration,
-    last_sent: Duration,
-    pub first_failed: Duration,
+    first_sent: Moment,
+    last_sent: Moment,
+    pub first_failed: Moment,
 }
 
 impl Run {
     /// The time from one of its calls to the next.
     pub fn gap(&self) -> Duration {
-        self.last_sent.saturating_sub(self.first_sent).checked_div(self.length - 1).unwrap_or_default()
+        (self.last_sent - self.first_sent).checked_div(self.length - 1).unwrap_or_default()
     }
 }
 
@@ -57,11 +58,20 @@ pub(super) struct Outage {
     standing: Standing,
     /// The number of the last call sent that has succeeded.
     last_good: u64,
-    stall_ended: Option<Duration>,
+    stall_ended: Option<Moment>,
 }
 
 impl Outage {
     pub fn succeeded(&mut self, call: &Call) {
+        if self.standing != Standing::Up || self.run.is_some() || self.stall_ended.is_some() {
+            self.end_trouble(call);
+        }
+        self.count(1, 0);
+        self.last_good = self.last_good.max(call.number);
+    }
+
+    #[cold]
+    fn end_trouble(&mut self, call: &Call) {
         match std::mem::take(&mut self.standing) {
             Standing::Suspect(_) if self.calls <= A_TRY => self.forget(),
             // The first probe succeeded, so the run was chance after all.
@@ -69,8 +79,7 @@ impl Outage {
             Standing::Up | Standing::Down => {}
         }
         let by_chance = self.run.take().map_or(0, |run| run.length);
-        self.count(by_chance + 1, by_chance);
-        self.last_good = self.last_good.max(call.number);
+        self.count(by_chance, by_chance);
         self.stall_ended = self.stall_ended.filter(|ended| call.started < *ended);
     }
 
@@ -107,7 +116,7 @@ impl Outage {
         }
     }
 
-    fn could_be_chance(&self, run: Run, now: Duration) -> bool {
+    fn could_be_chance(&self, run: Run, now: Moment) -> bool {
         let long_enough =
             run.length >= BUSY_RUN || (run.length >= QUIET_RUN.0 && now - run.first_sent >= QUIET_RUN.1);
         // A clean record shows that failures are rare, not that there are none.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::replies::{ROUNDS_PER_TIMEOUT, Replies};
+use crate::clock::Moment;
 use crate::rule::Call;
 
 /// A round needs this many replies, or only one if the last few came back in the order they were sent.
@@ -27,7 +28,7 @@ struct Round {
     quickest: Duration,
     deviation: Duration,
     replies: u32,
-    ended: Duration,
+    ended: Moment,
     in_flight: u32,
 }
 
@@ -53,11 +54,11 @@ pub(super) struct Overload {
 #[derive(Default)]
 pub(super) struct Queue {
     filling: Replies,
-    round_ends: Duration,
+    round_ends: Moment,
     last: Round,
     climb: Option<Climb>,
-    /// The latency of the last reply, and the calls in flight as it was sent.
-    latest: (Duration, u32),
+    /// When the last reply's call began and ended, and the calls in flight as it was sent.
+    latest: (Moment, Moment, u32),
     next_in_turn: u64,
     replies_in_turn: u32,
 }
@@ -65,8 +66,25 @@ pub(super) struct Queue {
 impl Queue {
     /// Gives the overload once a call sent now would be late.
     pub fn succeeded(&mut self, call: &Call, timeout: Duration) -> Option<Overload> {
-        self.latest = (call.latency(), call.in_flight_at_start);
-        let round = self.finish_round(call, timeout)?;
+        self.latest = (call.started, call.ended, call.in_flight_at_start);
+        let in_turn = std::mem::replace(&mut self.next_in_turn, call.number + 1) == call.number;
+        self.replies_in_turn = if in_turn { self.replies_in_turn.saturating_add(1) } else { 0 };
+        self.filling.add(call);
+        let enough = self.filling.count >= REPLIES_PER_ROUND || self.replies_in_turn >= REPLIES_IN_TURN;
+        if enough && call.ended >= self.round_ends { self.finish_round(call, timeout) } else { None }
+    }
+
+    #[cold]
+    fn finish_round(&mut self, call: &Call, timeout: Duration) -> Option<Overload> {
+        self.round_ends = call.ended + timeout / ROUNDS_PER_TIMEOUT;
+        let replies = std::mem::take(&mut self.filling);
+        let round = Round {
+            quickest: replies.quick(),
+            deviation: replies.deviation(),
+            replies: replies.count,
+            ended: call.ended,
+            in_flight: call.in_flight,
+        };
         let before = std::mem::replace(&mut self.last, round);
         self.follow_climb(before, timeout);
 
@@ -86,7 +104,8 @@ impl Queue {
 
     /// The overload that may have led to a run of timeouts, too fast for its climb to be seen.
     pub fn behind_timeouts(&self, timeout: Duration) -> Option<Overload> {
-        let (latency, in_flight) = self.latest;
+        let (started, ended, in_flight) = self.latest;
+        let latency = ended - started;
         let calls = f64::from(in_flight) * timeout.mul_f64(CLIMB).div_duration_f64(latency);
         (latency >= timeout / 2).then_some(Overload { calls, base: latency })
     }
@@ -118,26 +137,6 @@ impl Queue {
     fn replies_in(&self, time: Duration, climb: Climb) -> f64 {
         let took = (self.last.ended - climb.first.ended).max(Duration::from_nanos(1));
         f64::from(climb.replies_since) * time.div_duration_f64(took)
-    }
-
-    fn finish_round(&mut self, call: &Call, timeout: Duration) -> Option<Round> {
-        let in_turn = std::mem::replace(&mut self.next_in_turn, call.number + 1) == call.number;
-        self.replies_in_turn = if in_turn { self.replies_in_turn.saturating_add(1) } else { 0 };
-        self.filling.add(call.latency());
-        let enough = self.filling.count >= REPLIES_PER_ROUND || self.replies_in_turn >= REPLIES_IN_TURN;
-        if !enough || call.ended < self.round_ends {
-            return None;
-        }
-        self.round_ends = call.ended + timeout / ROUNDS_PER_TIMEOUT;
-        let replies = std::mem::take(&mut self.filling);
-        let (quickest, deviation) = (replies.quick(), replies.deviation());
-        Some(Round {
-            quickest,
-            deviation,
-            replies: replies.count,
-            ended: call.ended,
-            in_flight: call.in_flight,
-        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::outage::Run;
+use crate::clock::Moment;
 use crate::rule::{Call, jittered};
 
 /// A wait is half of the outage so far, up to this.
@@ -20,9 +21,9 @@ const NEWS_FOR: (Duration, Duration) = (Duration::from_millis(1500), Duration::f
 
 /// The outage so far.
 struct SoFar {
-    began: Duration,
+    began: Moment,
     failures: u32,
-    last_failed: Duration,
+    last_failed: Moment,
     refused_since: u32,
     gap: Duration,
 }

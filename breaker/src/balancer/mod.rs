@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use pool::{Pool, Stamp};
 
-use crate::clock::Clock;
+use crate::clock::{Clock, Moment};
 use crate::{Ending, Outcome, RetryBudget, Settings, State, Totals, Transition};
 
 /// Picks a replica for each call, sets aside one that fails, and gives a call one second try.
@@ -159,7 +159,7 @@ impl<R: Clone + PartialEq> Balancer<R> {
     fn start(
         &self,
         turn: Turn,
-        choose: impl FnOnce(&mut Pool<R>, Duration) -> Option<(R, Stamp)>,
+        choose: impl FnOnce(&mut Pool<R>, Moment) -> Option<(R, Stamp)>,
     ) -> Option<Try<'_, R>> {
         if turn != Turn::First && !self.0.budget.allows() {
             return None;

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::ReplicaSnapshot;
 use super::load::Load;
 use super::standing::Standing;
+use crate::clock::Moment;
 use crate::machine::{Machine, Ticket};
 use crate::{Ending, Outcome, Reason, Settings, State, Totals};
 
@@ -36,7 +37,7 @@ pub(super) struct Stamp {
     id: u64,
     /// Where the replica stood, unless the set has changed since.
     index: usize,
-    pub started: Duration,
+    pub started: Moment,
     /// There is none if the replica was set aside, and picked for want of a better.
     ticket: Option<Ticket>,
 }
@@ -47,24 +48,25 @@ struct Replica<R> {
     machine: Machine<Standing>,
     load: Load,
     failing: f64,
-    eased_in_at: Duration,
+    eased_in_at: Moment,
     totals: Totals,
     /// The span's number, its tries, and those of the span before.
     recent: (u64, u32, u32),
 }
 
 impl<R> Replica<R> {
-    fn is_available(&self, now: Duration) -> bool {
+    fn is_available(&self, now: Moment) -> bool {
         self.machine.refusal(now).is_none()
     }
 
     /// The share of its calls that it is ready for.
-    fn readiness(&self, now: Duration) -> f64 {
-        1.0 - (1.0 - EASING.0) * self.eased_in_at.saturating_sub(now).div_duration_f64(EASING.1).min(1.0)
+    fn readiness(&self, now: Moment) -> f64 {
+        1.0 - (1.0 - EASING.0) * (self.eased_in_at - now).div_duration_f64(EASING.1).min(1.0)
     }
 
-    fn recent_at(&self, now: Duration) -> (u64, u32, u32) {
-        let ((then, tries, before), span) = (self.recent, now.as_secs() / SHARE_SPAN.as_secs());
+    fn recent_at(&self, now: Moment) -> (u64, u32, u32) {
+        let ((then, tries, before), span) =
+            (self.recent, (now - Moment::ZERO).as_secs() / SHARE_SPAN.as_secs());
         match span.saturating_sub(then) {
             0 => (then, tries, before),
             1 => (span, 0, tries),
@@ -91,7 +93,7 @@ impl<R: Clone + PartialEq> Pool<R> {
         Self { settings, rng, replicas: Vec::new(), order: Vec::new(), next_id: 0, failing: 0.0, load }
     }
 
-    pub fn set_replicas(&mut self, addresses: Vec<R>, now: Duration) {
+    pub fn set_replicas(&mut self, addresses: Vec<R>, now: Moment) {
         self.replicas.retain(|replica| addresses.contains(&replica.address));
         // With nobody to take their calls meanwhile, there is no easing in.
         let eased_in_at = if self.replicas.is_empty() { now } else { now + EASING.1 };
@@ -116,7 +118,7 @@ impl<R: Clone + PartialEq> Pool<R> {
     }
 
     /// The better of two at random, or failing that the least bad.
-    pub fn first_try(&mut self, now: Duration) -> Option<(R, Stamp)> {
+    pub fn first_try(&mut self, now: Moment) -> Option<(R, Stamp)> {
         let index = match self.draw(0, now) {
             Some(position) => {
                 let (one, other) =
@@ -129,7 +131,7 @@ impl<R: Clone + PartialEq> Pool<R> {
     }
 
     /// The position in `order` of a random replica from `from` on that is ready for a call.
-    fn draw(&mut self, from: usize, now: Duration) -> Option<usize> {
+    fn draw(&mut self, from: usize, now: Moment) -> Option<usize> {
         (from..self.order.len()).find(|&position| {
             let drawn = self.rng.usize(position..self.order.len());
             self.order.swap(position, drawn);
@@ -140,7 +142,7 @@ impl<R: Clone + PartialEq> Pool<R> {
     }
 
     /// Looks at every replica, so it is for the rare call that must not go wrong.
-    fn best(&mut self, except: Option<u64>, now: Duration) -> Option<usize> {
+    fn best(&mut self, except: Option<u64>, now: Moment) -> Option<usize> {
         self.rng.shuffle(&mut self.order);
         let rank = |index: usize| {
             let replica = &self.replicas[index];
@@ -155,13 +157,13 @@ impl<R: Clone + PartialEq> Pool<R> {
         ranked.min_by(|(a, _), (b, _)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(_, index)| index)
     }
 
-    fn is_better(&self, one: usize, other: usize, now: Duration) -> bool {
+    fn is_better(&self, one: usize, other: usize, now: Moment) -> bool {
         let slowness = self.expected(one, now) / self.expected(other, now);
         let weight = if (1.0 / CLEARLY_SLOWER..CLEARLY_SLOWER).contains(&slowness) { 1.0 } else { slowness };
         weight * self.calls_ahead(one) < self.calls_ahead(other)
     }
 
-    fn expected(&self, index: usize, now: Duration) -> f64 {
+    fn expected(&self, index: usize, now: Moment) -> f64 {
         (self.replicas[index].load.expected(now) + self.settings.timeout / LEAST_LATENCY).as_secs_f64()
     }
 
@@ -169,14 +171,14 @@ impl<R: Clone + PartialEq> Pool<R> {
         f64::from(self.replicas[index].load.in_flight + 1)
     }
 
-    pub fn after_failure(&mut self, first: Stamp, same_will_do: bool, now: Duration) -> Option<(R, Stamp)> {
+    pub fn after_failure(&mut self, first: Stamp, same_will_do: bool, now: Moment) -> Option<(R, Stamp)> {
         let index = self.best(Some(first.id), now).or_else(|| self.find(first).filter(|_| same_will_do))?;
         Some(self.send(index, now))
     }
 
     /// How long from now until it is worth asking for a try [`beside`](Self::beside) this one.
-    pub fn overdue_in(&self, first: Stamp, now: Duration) -> Option<Duration> {
-        let waited = now.saturating_sub(first.started);
+    pub fn overdue_in(&self, first: Stamp, now: Moment) -> Option<Duration> {
+        let waited = now - first.started;
         let usual = self.usual_latency(now);
         // If it is overdue already, no other replica was quick enough: ask again at twice the age.
         let age = Some(self.overdue_after(usual)?).filter(|age| *age > waited).unwrap_or(waited * 2);
@@ -184,7 +186,7 @@ impl<R: Clone + PartialEq> Pool<R> {
     }
 
     /// A second try while the first goes on, if another replica would have answered long ago.
-    pub fn beside(&mut self, first: Stamp, now: Duration) -> Option<(R, Stamp)> {
+    pub fn beside(&mut self, first: Stamp, now: Moment) -> Option<(R, Stamp)> {
         let index = self.best(Some(first.id), now)?;
         let other = &self.replicas[index];
         let latency = other.load.latency(now).unwrap_or_else(|| self.usual_latency(now));
@@ -194,7 +196,7 @@ impl<R: Clone + PartialEq> Pool<R> {
     }
 
     /// Over all replicas; a guess until one has answered.
-    fn usual_latency(&self, now: Duration) -> Duration {
+    fn usual_latency(&self, now: Moment) -> Duration {
         self.load.latency(now).unwrap_or(self.settings.timeout / 8)
     }
 
@@ -205,7 +207,7 @@ impl<R: Clone + PartialEq> Pool<R> {
         (age >= latency * TIME_LEFT).then_some(age)
     }
 
-    fn send(&mut self, index: usize, now: Duration) -> (R, Stamp) {
+    fn send(&mut self, index: usize, now: Moment) -> (R, Stamp) {
         let replica = &mut self.replicas[index];
         if replica.machine.state() == State::Open {
             replica.eased_in_at = now + EASING.1;
@@ -217,9 +219,9 @@ impl<R: Clone + PartialEq> Pool<R> {
         (replica.address.clone(), Stamp { id: replica.id, index, started: now, ticket })
     }
 
-    pub fn settle(&mut self, stamp: Stamp, outcome: Outcome, now: Duration) {
+    pub fn settle(&mut self, stamp: Stamp, outcome: Outcome, now: Moment) {
         let Some(index) = self.find(stamp) else { return };
-        let (replica, took) = (&mut self.replicas[index], now.saturating_sub(stamp.started));
+        let (replica, took) = (&mut self.replicas[index], now - stamp.started);
         replica.load.ended(now);
         *replica.totals.of(outcome.into()) += 1;
         // A failure says nothing of speed, or a replica that fails at once would look the quickest.
@@ -243,7 +245,7 @@ impl<R: Clone + PartialEq> Pool<R> {
         }
     }
 
-    fn complaint(&self, index: usize, outcome: Outcome, took: Duration, now: Duration) -> Option<Reason> {
+    fn complaint(&self, index: usize, outcome: Outcome, took: Duration, now: Moment) -> Option<Reason> {
         let reason = match outcome.into() {
             Ending::Failure => Reason::FailsMoreThanOthers,
             // In an overload the others are just as late, and every replica is needed.
@@ -264,7 +266,7 @@ impl<R: Clone + PartialEq> Pool<R> {
         std::iter::once(stamp.index).chain(0..self.replicas.len()).find(is_at)
     }
 
-    pub fn snapshot(&self, now: Duration) -> Vec<ReplicaSnapshot<R>> {
+    pub fn snapshot(&self, now: Moment) -> Vec<ReplicaSnapshot<R>> {
         let recent = |replica: &Replica<R>| {
             let (_, tries, before) = replica.recent_at(now);
             f64::from(tries) + f64::from(before)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict, jittered};
 use crate::{Outcome, Reason};
 
@@ -18,12 +19,12 @@ pub(super) struct Standing {
     jitter: fastrand::Rng,
     next_wait: Duration,
     successes_on_trial: u32,
-    in_service_since: Duration,
+    in_service_since: Moment,
 }
 
 impl Standing {
     pub fn new(timeout: Duration, jitter: fastrand::Rng) -> Self {
-        let in_service_since = Duration::ZERO;
+        let in_service_since = Moment::ZERO;
         Self { complaint: None, timeout, jitter, next_wait: WAITS.0, successes_on_trial: 0, in_service_since }
     }
 }
@@ -48,7 +49,7 @@ impl Rule for Standing {
             .then_some(Verdict::Close { reason: Reason::ProbesSucceeded })
     }
 
-    fn trial_limit(&self, written_off: u32, _: Duration) -> u32 {
+    fn trial_limit(&self, written_off: u32, _: Moment) -> u32 {
         written_off + 1 + self.successes_on_trial
     }
 

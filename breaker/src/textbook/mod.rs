@@ -7,6 +7,7 @@ use failsafe::FailurePolicy;
 
 pub(crate) use failure_share::FailureShare;
 
+use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict};
 use crate::{Outcome, Reason};
 
@@ -60,7 +61,7 @@ impl<P: FailurePolicy + Send> Rule for Textbook<P> {
         }
     }
 
-    fn trial_limit(&self, written_off: u32, _: Duration) -> u32 {
+    fn trial_limit(&self, written_off: u32, _: Moment) -> u32 {
         written_off.saturating_add(self.probes - self.passed)
     }
 

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::clock::Moment;
+
 const SLICES: usize = 10;
 
 #[derive(Clone, Copy, Default)]
@@ -13,28 +15,23 @@ pub(crate) struct Window {
     slice: Duration,
     slices: [Counts; SLICES],
     newest: usize,
-    newest_ends: Duration,
+    newest_ends: Moment,
 }
 
 impl Window {
     pub fn new(span: Duration) -> Self {
-        Self {
-            slice: span / SLICES as u32,
-            slices: Default::default(),
-            newest: 0,
-            newest_ends: Duration::ZERO,
-        }
+        Self { slice: span / SLICES as u32, slices: Default::default(), newest: 0, newest_ends: Moment::ZERO }
     }
 
     /// The counts to add a call to that ends `now`.
-    pub fn at(&mut self, now: Duration) -> &mut Counts {
+    pub fn at(&mut self, now: Moment) -> &mut Counts {
         if now >= self.newest_ends {
             self.slide(now);
         }
         &mut self.slices[self.newest]
     }
 
-    pub fn total(&mut self, now: Duration) -> Counts {
+    pub fn total(&mut self, now: Moment) -> Counts {
         self.slide(now);
         Counts {
             successes: self.slices.iter().map(|slice| slice.successes).sum(),
@@ -46,7 +43,7 @@ impl Window {
         self.slices = Default::default();
     }
 
-    fn slide(&mut self, now: Duration) {
+    fn slide(&mut self, now: Moment) {
         if now >= self.newest_ends + self.slice * SLICES as u32 {
             self.clear();
             self.newest_ends = now + self.slice;
@@ -54,7 +51,7 @@ impl Window {
         while now >= self.newest_ends {
             self.newest = (self.newest + 1) % SLICES;
             self.slices[self.newest] = Counts::default();
-            self.newest_ends += self.slice;
+            self.newest_ends = self.newest_ends + self.slice;
         }
     }
 }
