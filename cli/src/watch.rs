@@ -5,16 +5,18 @@ use anyhow::{Context, anyhow};
 use clap::builder::PossibleValuesParser;
 use futures_util::StreamExt;
 use halfopen_breaker::State;
-use halfopen_client::{BaseUrl, Connector};
+use halfopen_client::{BaseUrl, Connector, Origin};
 use halfopen_protocol::input::Span;
 use halfopen_protocol::status::Transition;
 use halfopen_protocol::terminal::printable;
 use halfopen_serving::process::stop_signal;
+use reqwest::Method;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::net::unix::pipe;
 use tokio::time::{sleep, timeout};
 use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::deployment::Target;
@@ -89,9 +91,13 @@ async fn follow(url: &BaseUrl, until: Option<&str>, json: bool) -> anyhow::Resul
 }
 
 async fn connect(url: &BaseUrl, connector: &Connector) -> anyhow::Result<Socket> {
-    let address = url.at("/api/cb-state").as_str().replacen("http", "ws", 1);
+    // reqwest turns a password in the URL into its header, and tungstenite would drop it.
+    let plain =
+        Origin::new(url, &[], connector.clone()).request(Method::GET, "/api/cb-state", None).build()?;
+    let mut upgrade = plain.url().as_str().replacen("http", "ws", 1).into_client_request()?;
+    upgrade.headers_mut().extend(plain.headers().clone());
     let tls = tokio_tungstenite::Connector::Rustls(connector.tls());
-    let connecting = tokio_tungstenite::connect_async_tls_with_config(address, None, false, Some(tls));
+    let connecting = tokio_tungstenite::connect_async_tls_with_config(upgrade, None, false, Some(tls));
     Ok(timeout(Duration::from_secs(5), connecting).await.context("no answer")??.0)
 }
 

@@ -189,6 +189,18 @@ async fn the_drill_misses_a_breaker_that_scattered_errors_have_tripped() {
 }
 
 #[tokio::test]
+async fn watch_sends_a_password_that_is_in_its_url() {
+    let proxy = Fake::start(|mut stream| async move {
+        let is_let_in = read_head(&mut stream).await?.contains("Basic dTpwQHc=");
+        answer(&mut stream, if is_let_in { "404 Let In" } else { "401 Kept Out" }, "").await
+    });
+    let url = proxy.await.url.replace("//", "//u:p%40w@");
+    let watch = Program::spawn(&format!("halfopen watch --url {url}"));
+    watch.says("trying again").await;
+    assert!(watch.output().contains("404") && !watch.output().contains("%40"), "{}", watch.output());
+}
+
+#[tokio::test]
 async fn watch_ends_at_a_state_after_a_time_or_when_its_reader_leaves() {
     let demo = Program::demo("").await;
     for (arguments, code) in [("--until CLOSED", 0), ("--for 100ms", 0), ("--until open --for 100ms", 1)] {
