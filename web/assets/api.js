@@ -26,6 +26,7 @@ import { askForToken, authorization } from "./token.js";
  * @property {number} limit
  * @property {number} written_off
  * @property {number} failures_in_a_row
+ * @property {string} [problem]
  *
  * @typedef {object} Replica All after `balancing` is there only if it gave a report.
  * @property {string} service

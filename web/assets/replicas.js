@@ -40,7 +40,7 @@ function replicaRow(replica, status) {
     "td",
     {},
     stateBadge(replica),
-    html("small", {}, `${breaker?.opened ? `Not closed for ${age}` : `${age} ago`}: ${replica.switch?.problem ?? replica.reason}`),
+    html("small", {}, `${breaker?.opened ? `Not closed for ${age}` : `${age} ago`}: ${(breaker ?? replica.switch)?.problem ?? replica.reason}`),
     error ? html("small", {}, `Latest error: ${error.message}`) : "",
   );
   return html("tr", {}, heading, condition, ...FIGURES.map(([title, figure]) => html("td", { class: "number", "data-title": title }, figure(calls, breaker))));

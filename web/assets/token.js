@@ -4,8 +4,11 @@ import { byId, setText } from "./dom.js";
 
 let token = "";
 
-/** @returns {HeadersInit} */
-export const authorization = () => (token ? { Authorization: `Bearer ${token}` } : {});
+/**
+ * Not in Authorization, which a proxy in front may need for a password of its own.
+ * @returns {HeadersInit}
+ */
+export const authorization = () => (token ? { "Halfopen-Token": token } : {});
 
 /**
  * @param {number} tries how many were typed for this change, and refused

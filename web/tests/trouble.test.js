@@ -130,3 +130,27 @@ test("a page from another site can neither move the switch nor read the websocke
   await shows(ours, "#toggle-label", "Fail");
   await shows(ours, "#connection", "Live");
 });
+
+test("behind a proxy that asks for a password, the token gets through too", async (t) => {
+  const { url } = await demo(t, "--token", "t0ken");
+  const proxy = http.createServer((request, response) => {
+    const { method, headers } = request;
+    if (headers.authorization !== `Basic ${btoa("u:pw")}`) return response.writeHead(401, { "WWW-Authenticate": "Basic" }).end();
+    const onward = http.request(url + request.url, { method, headers }, (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers)));
+    request.pipe(onward.on("error", () => response.destroy()));
+  });
+  const page = await open(t, `http://127.0.0.1:${await listen(t, proxy)}`, { httpCredentials: { username: "u", password: "pw" } });
+  await applyFault(page, "hang");
+  await page.fill("#token", "t0ken");
+  await press(page, "Use token");
+  await shows(page, "#toggle-label", "Hang");
+});
+
+test("a replica of either service that is not following its ConfigMap says why", async (t) => {
+  const greeter = await demo(t);
+  const status = await api(greeter, "status");
+  for (const replica of status.replicas) (replica.breaker ?? replica.switch).problem = "cannot watch configmaps";
+  const page = await open(t, greeter.url, { prepare: (page) => page.route(/api\/status$/, (route) => route.fulfill({ json: status })) });
+  await shows(page, "#replicas tr", /name-service.*cannot watch configmaps/);
+  await shows(page, "#replicas tr", /greeting-service.*cannot watch configmaps/);
+});
