@@ -7,7 +7,7 @@ use futures_util::future::{try_join, try_join_all};
 use greeting_service::{BreakerFlags, Peer, Settings, build_breaker, outgoing_connections};
 use halfopen_protocol::latency::Latency;
 use halfopen_serving::descriptors::fit_to_descriptors;
-use halfopen_serving::log::{Log, LogFormat};
+use halfopen_serving::log::{Log, LogFlag};
 use halfopen_serving::process::stop_signal;
 use halfopen_serving::{Options, Running};
 
@@ -38,9 +38,8 @@ pub struct Arguments {
     #[command(flatten)]
     options: Options,
 
-    /// How log lines are written, to standard error
-    #[arg(long, env = "HALFOPEN_LOG_FORMAT", default_value = "text", ignore_case = true)]
-    log_format: LogFormat,
+    #[command(flatten)]
+    log: LogFlag,
 }
 
 pub fn listen(port: u16) -> anyhow::Result<TcpListener> {
@@ -55,11 +54,11 @@ fn with_free_ports(first: TcpListener, replicas: u16) -> anyhow::Result<Vec<TcpL
 }
 
 pub async fn run(
-    Arguments { port, replicas, name_replicas, latency, breaker, options, log_format }: Arguments,
+    Arguments { port, replicas, name_replicas, latency, breaker, options, log }: Arguments,
 ) -> anyhow::Result<()> {
     let config = breaker.config();
     let breaker = build_breaker(&config)?;
-    let log = Log::start(log_format);
+    let log = Log::start(log);
     let servers = replicas + name_replicas;
     // Both ends of every call are in this process.
     let outgoing = |connections| 2 * outgoing_connections(&breaker, servers.into(), connections);

@@ -69,14 +69,13 @@ impl Requested for Change {
             mode.ok_or_else(|| BadInput(format!("mode must be auto, open or closed, not {}", quoted(&text))))
         };
         let mode = fields.take_text("mode").map(named).transpose()?;
-        let lasts = if fields.clone().take_text("for").is_some_and(|text| text.eq_ignore_ascii_case("none")) {
-            fields.take_text("for").map(|_| None)
+        let lasts = if fields.take_if("for", "none") {
+            Some(None)
         } else {
             fields.take_span("for", LONGEST)?.map(|span| Some(span.0))
         };
 
         let mut config = Config::default();
-
         for (name, value) in fields.into_rest() {
             if config.set(&name, &value).is_err() {
                 let live: Vec<_> =

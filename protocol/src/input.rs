@@ -59,7 +59,7 @@ pub const SHARE: Kind = ("a share", "0.3 or 30%");
 pub const WHOLE_NUMBER: Kind = ("a whole number", "100");
 
 /// Named values, to be taken one by one.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Fields(BTreeMap<String, String>);
 
 impl Fields {
@@ -103,6 +103,12 @@ impl Fields {
 
     pub fn take_text(&mut self, name: &str) -> Option<String> {
         self.0.remove(name)
+    }
+
+    /// Takes it only if its value is this word.
+    pub fn take_if(&mut self, name: &str, word: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value.eq_ignore_ascii_case(word))
+            && self.0.remove(name).is_some()
     }
 
     pub fn take<T>(

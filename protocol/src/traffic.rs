@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::{BadInput, Fields, Requested, Span, WHOLE_NUMBER};
 
-pub const MAX_RATE: u32 = 2000;
+const MAX_RATE: u32 = 2000;
 const LONGEST: Span = Span::secs(10 * 60);
 
 /// Greetings a second, and for how much longer. A rate of 0 is no traffic.

@@ -18,9 +18,16 @@ const WAITING_LINES: usize = 1024;
 const LAST_WORDS_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum LogFormat {
+enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct LogFlag {
+    /// How log lines are written, to standard error
+    #[arg(long, env = "HALFOPEN_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
 }
 
 /// Dropping it writes the lines that are still waiting.
@@ -30,7 +37,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn start(format: LogFormat) -> Self {
+    pub fn start(LogFlag { log_format }: LogFlag) -> Self {
         // actix_http logs each malformed request, and kube each failure that we report ourselves.
         let filter = Targets::new()
             .with_default(LevelFilter::WARN)
@@ -44,7 +51,7 @@ impl Log {
             .finish(std::io::stderr());
         let dropped = queue.error_counter();
         let lines = tracing_subscriber::fmt::layer().with_writer(queue).with_target(false);
-        let lines = match format {
+        let lines = match log_format {
             LogFormat::Text => lines.with_ansi(std::io::stderr().is_terminal()).boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use halfopen_client::{Connector, dialable};
 use halfopen_protocol::terminal::printable;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Running;
-use crate::log::{Log, LogFormat, write_last_words};
-use halfopen_client::{Connector, dialable};
+use crate::log::{Log, LogFlag, write_last_words};
 
 /// The status that a shell gives a program that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
@@ -19,9 +19,8 @@ const INTERRUPTED: i32 = 130;
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Process")]
 pub struct Process {
-    /// How log lines are written, to standard error
-    #[arg(long, env = "HALFOPEN_LOG_FORMAT", default_value = "text", ignore_case = true)]
-    log_format: LogFormat,
+    #[command(flatten)]
+    log: LogFlag,
 
     /// Ask the running service whether it is ready, and exit: a health check that needs no shell
     #[arg(long)]
@@ -38,7 +37,7 @@ impl Process {
         if self.check_health {
             return check_health(listen).await;
         }
-        let log = Log::start(self.log_format);
+        let log = Log::start(self.log);
         let stop = stop_signal()?;
         let listener = crate::bind(listen).with_context(|| {
             format!("cannot listen on {listen}; choose another address with --listen (HALFOPEN_LISTEN)")

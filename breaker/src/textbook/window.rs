@@ -25,9 +25,7 @@ impl Window {
 
     /// The counts to add a call to that ends `now`.
     pub fn at(&mut self, now: Moment) -> &mut Counts {
-        if now >= self.newest_ends {
-            self.slide(now);
-        }
+        self.slide(now);
         &mut self.slices[self.newest]
     }
 
