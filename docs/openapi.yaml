@@ -270,6 +270,7 @@ components:
         rate: { type: number, minimum: 0, maximum: 1, description: "flaky, slow and hang" }
         delay: { type: string, description: slow; from 1ms to 1m }
         capacity: { type: integer, minimum: 1, maximum: 1000000, description: overload }
+        queue: { type: string, enum: [in-turn, shared], description: overload }
         for: { type: string, description: Any fault; from 1ms to 24h }
         replica: { type: string, description: "Any fault; only the replica of this name has it" }
     Traffic:

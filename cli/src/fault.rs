@@ -24,6 +24,10 @@ pub struct Arguments {
     #[arg(long, requires = "state", allow_negative_numbers = true)]
     capacity: Option<String>,
 
+    /// overload: in-turn, or shared to work on all calls at once [default: in-turn]
+    #[arg(long, requires = "state")]
+    queue: Option<String>,
+
     /// End the fault after this long [default: 30s for crash, otherwise never]
     #[arg(long = "for", value_name = "DURATION", requires = "state")]
     lasts: Option<String>,
@@ -52,10 +56,16 @@ fn word(text: &str) -> Result<String, String> {
 }
 
 pub async fn run(
-    Arguments { state, rate, delay, capacity, lasts, replica, json, target }: Arguments,
+    Arguments { state, rate, delay, capacity, queue, lasts, replica, json, target }: Arguments,
 ) -> anyhow::Result<()> {
-    let flags =
-        [("rate", rate), ("delay", delay), ("capacity", capacity), ("for", lasts), ("replica", replica)];
+    let flags = [
+        ("rate", rate),
+        ("delay", delay),
+        ("capacity", capacity),
+        ("queue", queue),
+        ("for", lasts),
+        ("replica", replica),
+    ];
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     let fields = Fields::new(fields_in(&state.join(" "))?.into_rest().chain(flags))?;
     let change = (!state.is_empty()).then(|| Change::from_fields(fields)).transpose()?;

@@ -1,6 +1,7 @@
 //! The service that halfopen breaks on request.
 
 mod names;
+mod processor;
 mod routes;
 mod switch;
 

@@ -8,29 +8,34 @@ use actix_web::http::StatusCode;
 use fastrand::Rng;
 use halfopen_breaker::Ending;
 use halfopen_protocol::latency::Latency;
-use halfopen_protocol::switch::Fault;
+use halfopen_protocol::switch::{Fault, Queue};
 use halfopen_serving::ApiError;
 use halfopen_stats::CallLog;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::processor::Processor;
 use crate::switch::Switch;
 
 const LONGEST_QUEUE: Duration = Duration::from_secs(60);
+/// Calls in a shared queue take memory, even once their callers have left.
+const MOST_SHARING: usize = 50_000;
 
 /// What starts afresh at each move of the switch.
 struct Spell {
     since: SystemTime,
-    /// The overload's queue is only the time at which it will be empty. So it takes no memory, and
+    /// A queue of calls in turn is only the time at which it will be empty. So it takes no memory, and
     /// the work of callers who left is still waited for.
     queue_empty_at: Instant,
+    processor: Option<Processor>,
     dice: Rng,
 }
 
 impl Spell {
     fn new(since: SystemTime, seed: Option<u64>) -> Self {
-        Self { since, queue_empty_at: Instant::now(), dice: seed.map_or_else(Rng::new, Rng::with_seed) }
+        let dice = seed.map_or_else(Rng::new, Rng::with_seed);
+        Self { since, queue_empty_at: Instant::now(), processor: None, dice }
     }
 }
 
@@ -82,7 +87,12 @@ impl Names {
                 self.closing.cancelled().await;
                 return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "this replica is stopping"));
             }
-            Fault::Overload { capacity } => sleep_until(self.join_queue(capacity)?).await,
+            Fault::Overload { capacity, queue: Queue::InTurn } => {
+                sleep_until(self.join_queue(capacity)?).await
+            }
+            Fault::Overload { capacity, queue: Queue::Shared } => {
+                self.share_processor(capacity, throw).await?
+            }
             Fault::Crash => {
                 self.crash.cancel();
                 pending().await
@@ -110,10 +120,17 @@ impl Names {
         let mut spell = self.spell.lock();
         let starts = spell.queue_empty_at.max(now);
         if starts > now + LONGEST_QUEUE {
-            return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "a minute of work is queued already"));
+            return Err(queue_is_full());
         }
         spell.queue_empty_at = starts + Duration::from_secs(1) / capacity;
         Ok(spell.queue_empty_at)
+    }
+
+    async fn share_processor(&self, capacity: u32, throw: f64) -> Result<(), ApiError> {
+        let most = MOST_SHARING.min(LONGEST_QUEUE.as_secs() as usize * capacity as usize);
+        let work = Duration::from_secs_f64(-(1.0 - throw).ln() / f64::from(capacity));
+        let done = self.spell.lock().processor.get_or_insert_with(|| Processor::start(most)).work(work);
+        done.await.map_err(|_| queue_is_full())
     }
 
     /// Completes when a call has met the `crash` fault.
@@ -126,4 +143,8 @@ impl Names {
             anyhow::anyhow!("name-service crashed, as its switch says")
         }
     }
+}
+
+fn queue_is_full() -> ApiError {
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "the queue is full")
 }

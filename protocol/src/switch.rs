@@ -32,8 +32,27 @@ pub enum Fault {
     },
     Overload {
         capacity: u32,
+        queue: Queue,
     },
     Crash,
+}
+
+/// How an overloaded name-service works through its calls.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Queue {
+    InTurn,
+    /// All at once, each of a random size.
+    Shared,
+}
+
+impl Queue {
+    fn named(name: &str) -> Result<Self, BadInput> {
+        match &*name.to_lowercase().replace(['_', ' '], "-") {
+            "in-turn" => Ok(Self::InTurn),
+            "shared" => Ok(Self::Shared),
+            _ => Err(BadInput(format!("queue must be in-turn or shared, not {}", quoted(name)))),
+        }
+    }
 }
 
 impl Fault {
@@ -56,7 +75,10 @@ impl Fault {
             Self::Slow { delay, rate } => {
                 vec![("delay", Span(delay).to_string()), ("rate", rate.to_string())]
             }
-            Self::Overload { capacity } => vec![("capacity", capacity.to_string())],
+            Self::Overload { capacity, queue: Queue::InTurn } => vec![("capacity", capacity.to_string())],
+            Self::Overload { capacity, queue: Queue::Shared } => {
+                vec![("capacity", capacity.to_string()), ("queue", "shared".into())]
+            }
         }
     }
 
@@ -76,6 +98,7 @@ impl Fault {
             "hang" => Self::Hang { rate: rate(fields, 1.0)? },
             "overload" => Self::Overload {
                 capacity: fields.take("capacity", WHOLE_NUMBER, 1..=1_000_000)?.unwrap_or(100),
+                queue: fields.take_text("queue").map_or(Ok(Queue::InTurn), |name| Queue::named(&name))?,
             },
             "crash" => Self::Crash,
             "" => return Err(BadInput(format!("state is missing; choose one of {}", STATES.join(", ")))),
@@ -129,8 +152,9 @@ impl Requested for Change {
         }
         let lasts = fields.take_span("for", LONGEST)?.or((fault == Fault::Crash).then_some(CRASH_LASTS));
         let replica = fields.take_text("replica").map(replica_name).transpose()?;
-        let takes: Vec<_> =
-            fault.parameters().into_iter().map(|(name, _)| name).chain(["for", "replica"]).collect();
+        let mut takes: Vec<_> = fault.parameters().into_iter().map(|(name, _)| name).collect();
+        takes.extend(matches!(fault, Fault::Overload { queue: Queue::InTurn, .. }).then_some("queue"));
+        takes.extend(["for", "replica"]);
         fields.finish(fault.state(), &takes.join(", "))?;
         Ok(Self { fault, replica, lasts: lasts.map(|span| span.0) })
     }
@@ -207,6 +231,7 @@ pub enum Line {
 pub fn fields_in(line: &str) -> Result<Fields, BadInput> {
     let is = |state| line.to_lowercase().contains(state);
     Fields::from_line(line, |word| match word {
+        _ if Queue::named(word).is_ok() => Some("queue"),
         _ if word.starts_with(char::is_alphabetic) => Some("state"),
         _ if is("overload") && word.parse::<i64>().is_ok() => Some("capacity"),
         _ if word.parse::<Share>().is_ok() => Some("rate"),

@@ -6,7 +6,7 @@ use halfopen_protocol::breaker;
 use halfopen_protocol::input::{BadInput, Fields, Requested};
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::line::End;
-use halfopen_protocol::switch::{Change, Fault, Line, STATES, Setting};
+use halfopen_protocol::switch::{Change, Fault, Line, Queue, STATES, Setting};
 use halfopen_protocol::traffic::Traffic;
 
 fn json(body: &str) -> Result<Change, BadInput> {
@@ -63,7 +63,8 @@ fn stored_lines_keep_their_meaning() {
         ("flaky rate=0.3", Fault::Flaky { rate: 0.3 }, None),
         ("slow delay=1s500ms rate=1", Fault::Slow { delay: Duration::from_millis(1500), rate: 1.0 }, None),
         ("hang rate=0.05", Fault::Hang { rate: 0.05 }, None),
-        ("overload capacity=100", Fault::Overload { capacity: 100 }, None),
+        ("overload capacity=100", Fault::Overload { capacity: 100, queue: Queue::InTurn }, None),
+        ("overload capacity=7 queue=shared", Fault::Overload { capacity: 7, queue: Queue::Shared }, None),
         ("crash until=2030-01-01T00:00:30.250Z", Fault::Crash, until),
     ] {
         assert_eq!(text.parse(), Ok(Line::Setting(Setting { fault, replica: None, end: End(until) })));
@@ -87,6 +88,7 @@ fn bad_input_is_told_what_is_allowed() {
         ),
         (r#"{"state":"fail","replica":"a b"}"#, "replica must be a name from the status"),
         (r#"{"state":"slow","delay":600}"#, "delay must be a duration with its unit from 1ms to 1m"),
+        (r#"{"state":"overload","queue":"lifo"}"#, "queue must be in-turn or shared"),
         (r#"{"state":"overload","capacity":0}"#, "capacity must be a whole number from 1 to 1000000"),
         (r#"{"state":"fail","for":"99999999999999years"}"#, "for must be a duration"),
         (r#"{"state":"fail","rate":1}"#, "fail does not take \"rate\"; it takes for"),
@@ -171,6 +173,8 @@ fn a_value_needs_no_name_where_its_form_tells() {
         ("flaky 30 %", "flaky rate=0.3"),
         ("5% hang", "hang rate=0.05"),
         ("overload 50", "overload capacity=50"),
+        ("Shared overload 50", "overload capacity=50 queue=shared"),
+        ("overload queue=in_turn", "overload capacity=100"),
         ("fail replica=Pod-1:8081", "fail replica=Pod-1:8081"),
     ] {
         let Ok(Line::Setting(setting)) = text.parse() else { panic!("{text}") };

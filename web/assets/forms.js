@@ -15,7 +15,7 @@ const FAULT_FIELDS = {
   flaky: { rate: "30%", for: "" },
   slow: { delay: "600ms", rate: "100%", for: "" },
   hang: { rate: "100%", for: "" },
-  overload: { capacity: "100", for: "" },
+  overload: { capacity: "100", queue: "in-turn", for: "" },
   crash: { for: "" },
 };
 
@@ -49,7 +49,7 @@ function offer(field, offered) {
 function showFaultFields() {
   const fault = selectById("fault").value;
   const fields = FAULT_FIELDS[fault] ?? {};
-  for (const input of byId("fault-form").querySelectorAll("input")) {
+  for (const input of /** @type {NodeListOf<HTMLInputElement>} */ (byId("fault-form").querySelectorAll("input, [name=queue]"))) {
     input.value = fields[input.name] ?? "";
     offer(input, input.name in fields);
     // Elsewhere a crash ends with the restart.

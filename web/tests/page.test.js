@@ -45,7 +45,8 @@ test("every fault can be picked, and is shown as typed", async (t) => {
     ["slow", { delay: "1.5s" }, "delay=1.5s"],
     ["slow", { delay: ".5s" }, /delay=(500ms|0?.5s)/],
     ["slow", { delay: "2s", for: "90s" }, /slow delay=2s rate=1, for another \d+\ss/],
-    ["overload", {}, "overload capacity=100"],
+    ["overload", { queue: "shared" }, "overload capacity=100 queue=shared"],
+    ["overload", {}, /overload capacity=100$/],
     ["fail", {}, "Now: fail"],
     ["hang", {}, "hang rate=1"],
   ]) {

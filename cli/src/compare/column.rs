@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use halfopen_protocol::input::Span;
-use halfopen_protocol::switch::{Fault, Line};
+use halfopen_protocol::switch::{Fault, Line, Queue};
 
 use super::trial::Plan;
 
@@ -28,12 +28,15 @@ impl Column {
     pub fn usual(plan: &Plan) -> Vec<Self> {
         let (flaky, hang) = (Fault::Flaky { rate: 0.3 }, |rate| Fault::Hang { rate });
         let slow = Fault::Slow { delay: Duration::from_millis(600), rate: 1.0 };
-        let overload = |times: u32| Fault::Overload {
+        let overload = |times: u32, queue| Fault::Overload {
+            queue,
             capacity: (plan.rate / times / u32::from(plan.name_replicas)).max(1),
         };
+        let [twice, steep, shared] =
+            [overload(2, Queue::InTurn), overload(5, Queue::InTurn), overload(2, Queue::Shared)];
         let (on_one, on_all) = match plan.name_replicas {
-            1 => (vec![], vec![flaky, hang(0.05), slow, Fault::Fail, hang(1.0), overload(2), overload(5)]),
-            _ => (vec![Fault::Fail, flaky, hang(1.0), slow], vec![flaky, Fault::Fail, overload(2)]),
+            1 => (vec![], vec![flaky, hang(0.05), slow, Fault::Fail, hang(1.0), twice, steep, shared]),
+            _ => (vec![Fault::Fail, flaky, hang(1.0), slow], vec![flaky, Fault::Fail, twice]),
         };
         let on_one = on_one.into_iter().map(|fault| Self { fault, replica: Some(1) });
         on_one.chain(on_all.into_iter().map(|fault| Self { fault, replica: None })).collect()
@@ -45,7 +48,7 @@ impl Column {
             _ if self.replica.is_some() && plan.name_replicas > 1 => Kind::Partial,
             Fault::Fail | Fault::Flaky { rate: 1.0 } | Fault::Hang { rate: 1.0 } => Kind::Outage,
             Fault::Slow { delay, rate: 1.0 } if is_too_late(delay) => Kind::Outage,
-            Fault::Overload { capacity } => {
+            Fault::Overload { capacity, .. } => {
                 let capacity = f64::from(capacity) * f64::from(plan.name_replicas);
                 if capacity < plan.rate.into() { Kind::Overload(capacity) } else { Kind::Partial }
             }
@@ -56,11 +59,13 @@ impl Column {
     pub fn title(self, plan: &Plan) -> String {
         let percent = |share: f64| format!("{}%", (share * 1000.0).round() / 10.0);
         let some = |share: f64| if share < 1.0 { format!("{} ", percent(share)) } else { String::new() };
+        let shared =
+            if let Fault::Overload { queue: Queue::Shared, .. } = self.fault { "shared " } else { "" };
         let fault = match (self.fault, self.kind(plan)) {
             (_, Kind::Overload(capacity)) => {
-                format!("{}x overload", (10.0 * f64::from(plan.rate) / capacity).round() / 10.0)
+                format!("{}x {shared}overload", (10.0 * f64::from(plan.rate) / capacity).round() / 10.0)
             }
-            (Fault::Overload { capacity }, _) => format!("capacity {capacity}/s"),
+            (Fault::Overload { capacity, .. }, _) => format!("{shared}capacity {capacity}/s"),
             (Fault::Flaky { rate }, _) => format!("flaky {}", percent(rate)),
             (Fault::Slow { delay, rate }, _) => format!("{}slow {}", some(rate), Span(delay)),
             (Fault::Hang { rate }, _) => format!("{}hang", some(rate)),

@@ -1,5 +1,6 @@
 //! Every contender against every fault, each on real services of its own.
 
+mod callers;
 mod column;
 mod contender;
 mod figures;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use callers::Callers;
 use column::Column;
 use contender::{Candidate, Contender};
 use figures::Figures;
@@ -25,15 +27,19 @@ use trial::Plan;
 
 /// Trials run side by side up to this many greetings a second, which two cores carry with ease,
 /// and this many in flight, at four descriptors each.
-const LOAD_AT_ONCE: f64 = 4200.0;
+const LOAD_AT_ONCE: f64 = 4800.0;
 /// Each is two threads.
 const SERVICES_AT_ONCE: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Greetings a second, at random arrival times
+    /// Greetings a second
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(2..=5000))]
     rate: u32,
+
+    /// How they arrive: random; "batches 50", that many at once; or "workers 32", from that many callers who each wait for their answer
+    #[arg(long, default_value = "random")]
+    callers: Callers,
 
     /// How long name-service takes when it is well: 40ms, or a median and a 99th percentile as in 40ms..400ms
     #[arg(long, default_value = "0s")]
@@ -79,13 +85,33 @@ struct Comparison {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { rate, latency, candidates, faults, lasts, replicas, name_replicas, json, svg, breaker } =
-        arguments;
+    let Arguments {
+        rate,
+        callers,
+        latency,
+        candidates,
+        faults,
+        lasts,
+        replicas,
+        name_replicas,
+        json,
+        svg,
+        breaker,
+    } = arguments;
     let contenders = contender::line_up(&breaker.config(), candidates)?;
     let timeout = Span(build_breaker(&contenders[0].config)?.timeout());
     let (before, after) = (lasts.0.min(Duration::from_secs(3)), (lasts.0 * 2).min(Duration::from_secs(8)));
-    let plan =
-        Plan { rate, replicas, name_replicas, latency, timeout: timeout.0, before, lasts: lasts.0, after };
+    let plan = Plan {
+        rate,
+        callers,
+        replicas,
+        name_replicas,
+        latency,
+        timeout: timeout.0,
+        before,
+        lasts: lasts.0,
+        after,
+    };
     let columns = if faults.is_empty() { Column::usual(&plan) } else { faults };
     for column in &columns {
         ensure!(
@@ -111,13 +137,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     if json {
         let settings = serde_json::json!({
-            "rate": rate, "replicas": replicas, "name_replicas": name_replicas,
+            "rate": rate, "callers": callers.to_string(), "replicas": replicas, "name_replicas": name_replicas,
             "latency": latency.to_string(), "timeout": timeout.to_string(), "for": lasts.to_string(),
         });
         say!("{:#}", serde_json::json!({"settings": settings, "results": table::json(&comparison)}))?;
     } else {
         say!(
-            "{rate} greetings a second, a latency of {latency}, a timeout of {timeout}, each fault for {lasts}"
+            "{rate} greetings a second ({callers}), a latency of {latency}, a timeout of {timeout}, each fault for {lasts}"
         )?;
         say!(
             "{replicas} of greeting-service and {name_replicas} of name-service\n\n{}",
@@ -134,6 +160,7 @@ async fn measure(plan: &Plan, contenders: &[Contender], columns: &[Column]) -> a
         .flat_map(|contender| columns.iter().map(move |column| (contender, *column)))
         .collect();
     let load = f64::from(plan.rate) * plan.timeout.as_secs_f64().max(1.0);
+    let load = load.max(plan.callers.at_once().into());
     let at_once = ((LOAD_AT_ONCE / load) as usize)
         .min(SERVICES_AT_ONCE / usize::from(plan.replicas + plan.name_replicas));
     let batches = trials.chunks(at_once.max(1));

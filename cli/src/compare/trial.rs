@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::{try_join, try_join_all};
-use greeting_service::{Arrivals, Settings, build_breaker};
+use greeting_service::{Settings, build_breaker};
 use halfopen_breaker::config::Config;
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Replica;
 use halfopen_protocol::switch::{Change, Fault};
 use halfopen_serving::{Options, Running};
 use reqwest::Method;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::callers::Callers;
 use super::column::Column;
 use crate::demo::listen;
 use crate::deployment::{Deployment, Target};
@@ -23,6 +23,7 @@ use crate::deployment::{Deployment, Target};
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub rate: u32,
+    pub callers: Callers,
     pub replicas: u16,
     pub name_replicas: u16,
     pub latency: Latency,
@@ -106,30 +107,16 @@ async fn calls_to(names: &Deployment) -> anyhow::Result<usize> {
 }
 
 async fn send_load(plan: &Plan, started: Instant, replicas: &[Deployment]) -> anyhow::Result<Vec<Sample>> {
-    let (mut arrivals, mut choice) = (Arrivals::new(plan.rate, 1), fastrand::Rng::with_seed(2));
-    let mut greetings = JoinSet::new();
-    let mut samples = Vec::new();
-    while started.elapsed() < plan.total() {
-        let replica = choice.usize(..replicas.len());
+    let greet = |number: usize| {
+        let replica = number % replicas.len();
         let deployment = replicas[replica].clone();
-        greetings.spawn(async move {
+        async move {
             let asked = started.elapsed();
-            let greeting = deployment
-                .greet(None)
-                .await
-                .context("this machine could not carry the load; try a lower --rate")?;
-            Ok(Sample {
-                asked,
-                answered: started.elapsed(),
-                replica,
-                real: greeting.is_real(),
-                sent: !greeting.was_refused(),
-            })
-        });
-        while let Some(sample) = greetings.try_join_next() {
-            samples.push(sample?);
+            let greeting = deployment.greet(None).await;
+            let greeting = greeting.context("this machine could not carry the load; try a lower --rate")?;
+            let (real, sent) = (greeting.is_real(), !greeting.was_refused());
+            Ok(Sample { asked, answered: started.elapsed(), replica, real, sent })
         }
-        arrivals.wait().await;
-    }
-    samples.into_iter().chain(greetings.join_all().await).collect()
+    };
+    plan.callers.send(plan.rate, started + plan.total(), greet).await
 }

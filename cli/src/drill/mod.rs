@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, ensure};
 use halfopen_protocol::breaker::InForce;
 use halfopen_protocol::input::Requested;
 use halfopen_protocol::status::{Service, Status};
-use halfopen_protocol::switch::{Change, Fault, Setting};
+use halfopen_protocol::switch::{Change, Fault, Queue, Setting};
 use halfopen_protocol::terminal::printable;
 use halfopen_serving::descriptors::raise_descriptor_limit;
 use halfopen_serving::process::stop_signal;
@@ -124,7 +124,7 @@ impl Drill {
         self.fault(Fault::Flaky { rate: 0.3 }, self.passes_good_calls()).await?;
         self.fault(Fault::Slow { delay, rate: 1.0 }, self.waits_for_a_slow_name(delay)).await?;
         self.fault(Fault::Hang { rate: 1.0 }, self.opens_and_stays_responsive()).await?;
-        self.fault(Fault::Overload { capacity }, self.sheds_load()).await
+        self.fault(Fault::Overload { capacity, queue: Queue::InTurn }, self.sheds_load()).await
     }
 
     async fn fault(

@@ -245,16 +245,35 @@ async fn compare_labels_each_candidate_and_gives_all_the_same_dice() {
 
 #[tokio::test]
 async fn compares_columns_follow_what_a_fault_means() {
-    let faults = ["slow 2s", "slow 100ms", "overload 5", "overload 500", "fail replica=2"]
-        .map(|fault| ["--fault", fault]);
+    let faults =
+        ["slow 2s", "slow 100ms", "overload 5", "overload 5 shared", "overload 500", "fail replica=2"]
+            .map(|fault| ["--fault", fault]);
     let table = compare(&[&faults.concat()[..], &["--rate", "20", "--name-replicas", "2"]].concat()).await;
     for heading in [
         "all slow 2s: sent, lost",
         "all slow 100ms: real",
         "all 2x overload: served",
+        "all 2x shared overload: served",
         "all capacity 500/s: real",
         "one fail: real",
     ] {
         assert!(table.contains(heading), "{heading} in {table}");
     }
+}
+
+#[tokio::test]
+async fn compares_callers_come_in_batches_or_wait_for_their_answers() {
+    // A cap of 4 has room for each of 4 workers however slow the calls, and for 4 of a batch of 10.
+    for (callers, echoed, real) in
+        [("4 Workers", "workers 4", 100.0..=100.0), ("batches of 10", "batches 10", 1.0..=60.0)]
+    {
+        let settings =
+            ["--rate", "40", "--timeout", "20s", "--max-in-flight", "4", "--latency", "200ms", "--json"];
+        let report = compare(&[&settings[..], &["--fault", "ok", "--callers", callers]].concat()).await;
+        let report: Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["settings"]["callers"], echoed);
+        assert!(real.contains(&report["results"][2]["real_percent"].as_f64().unwrap()), "{report}");
+    }
+    let (code, output) = run("halfopen compare --callers workers").await;
+    assert!(code == 2 && output.contains("with a number from 1 to 1000"), "{output}");
 }

@@ -84,6 +84,23 @@ async fn overload_still_does_the_work_of_callers_who_left() {
 }
 
 #[tokio::test]
+async fn in_a_shared_overload_a_small_call_overtakes_those_before_it() {
+    let names = Program::names("").await;
+    names.switch("overload&capacity=50&queue=Shared").await;
+    assert_eq!(names.get("/api/state").await.header("halfopen-switch"), "overload capacity=50 queue=shared");
+    let mut callers = Vec::new();
+    for _ in 0..40 {
+        callers.push(names.send_raw(&rude::get("/api/name", "")).await);
+    }
+    let answered = join_all(callers.iter_mut().map(async |caller| {
+        assert!(read_head(caller).await.unwrap().starts_with("HTTP/1.1 200"));
+        Instant::now()
+    }));
+    let answered = answered.await;
+    assert!(answered[30..].iter().min() < answered[..10].iter().max());
+}
+
+#[tokio::test]
 async fn overload_turns_calls_away_once_a_minute_of_work_is_queued() {
     let names = Program::names("").await;
     names.switch("overload&capacity=1").await;
@@ -95,7 +112,7 @@ async fn overload_turns_calls_away_once_a_minute_of_work_is_queued() {
     // One is being served, sixty wait, and each second makes room for another.
     let taken = 200 - count("/totals/failure").await;
     assert!((61..=61 + started.elapsed().as_secs()).contains(&taken), "{taken}");
-    assert_eq!(names.own_row().await["calls"]["errors"][0]["message"], "a minute of work is queued already");
+    assert_eq!(names.own_row().await["calls"]["errors"][0]["message"], "the queue is full");
 }
 
 #[tokio::test]
