@@ -143,7 +143,7 @@ impl Breaker {
     /// It cannot cut `call` short, so give that a timeout of its own. A result that comes after
     /// the breaker's timeout is still given to the caller, and counts as a timeout.
     pub fn call_blocking<T, E>(&self, call: impl FnOnce() -> Result<T, E>) -> Result<T, CallError<E>> {
-        let permit = self.acquire().map_err(CallError::Refused)?;
+        let permit = self.acquire().map_err(CallError::Refused)?.with_no_timer();
         let result = call();
         let outcome =
             if permit.deadline() <= Instant::now() { Outcome::Timeout } else { Outcome::of(&result) };

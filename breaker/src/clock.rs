@@ -1,6 +1,6 @@
 use std::ops::{Add, Sub};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -28,26 +28,20 @@ impl ManualClock {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Clock {
-    /// Counts on from the Unix time at its start, so that replicas agree on it.
-    Monotonic {
-        started: Instant,
-        then: Moment,
-    },
+    /// Counts from this instant.
+    Monotonic(Instant),
     Manual(ManualClock),
 }
 
 impl Clock {
     pub fn start() -> Self {
-        let unix_time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Self::Monotonic { started: Instant::now(), then: Moment::ZERO + unix_time }
+        Self::Monotonic(Instant::now())
     }
 
     #[inline]
     pub fn now(&self) -> Moment {
         match self {
-            Self::Monotonic { started, then } => {
-                Moment(then.0.saturating_add(started.elapsed().as_nanos() as u64))
-            }
+            Self::Monotonic(started) => Moment(started.elapsed().as_nanos() as u64),
             Self::Manual(clock) => Moment::ZERO + clock.now(),
         }
     }
@@ -55,7 +49,7 @@ impl Clock {
     /// The same moment on tokio's clock, for a timer.
     pub fn on_tokios(&self, moment: Moment) -> Instant {
         match self {
-            Self::Monotonic { started, then } => *started + (moment - *then),
+            Self::Monotonic(started) => *started + (moment - Moment::ZERO),
             Self::Manual(_) => Instant::now() + (moment - self.now()),
         }
     }
@@ -72,12 +66,6 @@ impl Moment {
     #[inline]
     pub fn nanos_since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
-    }
-
-    /// The first whole multiple of `period` after it.
-    pub fn next_multiple(self, period: Duration) -> Self {
-        let period = (Self::ZERO + period).0;
-        Self((self.0 / period + 1).saturating_mul(period))
     }
 }
 

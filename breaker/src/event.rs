@@ -68,7 +68,7 @@ impl From<Outcome> for Ending {
             Outcome::Success => Self::Success,
             Outcome::Failure | Outcome::RetryAfter(_) => Self::Failure,
             Outcome::Timeout => Self::Timeout,
-            Outcome::Ignored => Self::Ignored,
+            Outcome::Ignored | Outcome::Abandoned => Self::Ignored,
         }
     }
 }
@@ -117,7 +117,7 @@ pub enum Reason {
     FailureRate,
     /// The user's own failsafe policy said so.
     OwnPolicy,
-    /// Replies kept getting slower, and a call sent now would be late.
+    /// Calls were queueing up to the timeout.
     GrowingQueue,
     /// A call arrived after the wait.
     WaitOver,
@@ -150,7 +150,7 @@ impl fmt::Display for Reason {
             Self::FailuresInARow(calls) => return write!(f, "{calls} calls in a row failed"),
             Self::FailureRate => "too large a share of recent calls failed or were slow",
             Self::OwnPolicy => "the failure policy tripped",
-            Self::GrowingQueue => "replies kept getting slower and were about to time out",
+            Self::GrowingQueue => "calls were queueing up to the timeout",
             Self::WaitOver => "the wait is over",
             Self::ProbeFailed => "the last probe failed",
             Self::ProbesSucceeded => "every probe succeeded",

@@ -14,16 +14,21 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(750);
 pub(crate) struct Ticket {
     number: u64,
     pub started: Moment,
-    in_flight_at_start: u32,
+    pub has_a_timer: bool,
+    is_alone: bool,
+    ended_before: u32,
 }
 
 pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
     /// The latest time that it was told. Threads may read the clock before they queue for the machine.
     now: Moment,
     last_asked: Moment,
+    busy_since: Moment,
     next_ticket: u64,
     in_flight: u32,
     written_off: u32,
+    /// Calls that were answered or timed out. It wraps round.
+    ended: u32,
     totals: Totals,
 
     settings: Settings,
@@ -31,7 +36,7 @@ pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
     mode: Mode,
     entered: Transition,
     opened: Option<Transition>,
-    /// Earlier tickets are from before the last transition, and decide nothing.
+    /// Earlier tickets are from before the last transition, and cause no other.
     first_with_a_say: u64,
     /// Earlier tickets are written off.
     first_awaited: u64,
@@ -65,6 +70,8 @@ impl<R: Rule + ?Sized> Machine<R> {
             wait_ends: Moment::ZERO,
             probe_deadline: Moment::ZERO,
             last_asked: Moment::ZERO,
+            busy_since: Moment::ZERO,
+            ended: 0,
             now: Moment::ZERO,
             totals: Totals::default(),
             transition_counts: Default::default(),
@@ -83,17 +90,22 @@ impl<R: Rule + ?Sized> Machine<R> {
         if self.state() != State::Closed || self.in_flight >= self.settings.max_in_flight {
             self.refuse_or_probe(now)?;
         }
+        let (number, is_alone) = (self.next_ticket, self.in_flight == 0);
+        if is_alone {
+            self.busy_since = now;
+        }
         self.in_flight += 1;
-        let ticket = Ticket { number: self.next_ticket, started: now, in_flight_at_start: self.in_flight };
         self.next_ticket += 1;
-        Ok(ticket)
+        Ok(Ticket { number, started: now, has_a_timer: true, is_alone, ended_before: self.ended })
     }
 
     #[cold]
     fn refuse_or_probe(&mut self, now: Moment) -> Result<(), Refusal> {
         if let Some(refusal) = self.refusal(now) {
             *self.totals.of(refusal.into()) += 1;
-            self.rule.on_refused(matches!(refusal, Refusal::Limit { .. }), now);
+            let crowded_out =
+                matches!(refusal, Refusal::Limit { limit } if limit < self.settings.max_in_flight);
+            self.rule.on_refused(crowded_out, now);
             return Err(refusal);
         }
         if self.state() == State::Open {
@@ -125,9 +137,9 @@ impl<R: Rule + ?Sized> Machine<R> {
             State::Closed => u32::MAX,
             State::Open => 0,
             State::HalfOpen if now >= self.probe_deadline => {
-                self.rule.trial_limit(self.in_flight, now).max(self.in_flight.saturating_add(1))
+                self.rule.trial_limit(self.in_flight).max(self.in_flight.saturating_add(1))
             }
-            State::HalfOpen => self.rule.trial_limit(self.written_off, now),
+            State::HalfOpen => self.rule.trial_limit(self.written_off),
         };
         limit.min(self.settings.max_in_flight)
     }
@@ -138,24 +150,33 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.in_flight -= 1;
         self.written_off -= u32::from(ticket.number < self.first_awaited);
         *self.totals.of(outcome.into()) += 1;
-        if ticket.number >= self.first_with_a_say && self.mode == Mode::Auto && outcome != Outcome::Ignored {
+        if self.mode == Mode::Auto && outcome != Outcome::Abandoned {
             self.judge(ticket, outcome);
         }
     }
 
     #[inline(always)]
     fn judge(&mut self, ticket: Ticket, outcome: Outcome) {
+        let on_trial = self.state() != State::Closed;
+        let is_error = matches!(outcome, Outcome::Failure | Outcome::RetryAfter(_));
+        self.ended = self.ended.wrapping_add((!is_error).into());
         let call = Call {
             number: ticket.number,
-            outcome,
+            // Any answer shows that the service is back.
+            outcome: if on_trial && outcome == Outcome::Ignored { Outcome::Success } else { outcome },
             started: ticket.started,
             ended: self.now,
-            in_flight_at_start: ticket.in_flight_at_start,
-            in_flight: self.in_flight - self.written_off,
+            had_a_timer: ticket.has_a_timer,
+            was_alone: ticket.is_alone,
+            ended_meanwhile: self.ended.wrapping_sub(ticket.ended_before),
+            in_flight: self.in_flight,
+            awaited: self.in_flight - self.written_off,
+            busy_since: self.busy_since,
             last_asked: self.last_asked,
-            on_trial: self.state() == State::HalfOpen,
+            on_trial,
+            has_a_say: ticket.number >= self.first_with_a_say,
         };
-        if let Some(verdict) = self.rule.judge(&call) {
+        if let Some(verdict) = self.rule.judge(&call).filter(|_| call.has_a_say) {
             self.follow(verdict, outcome);
         }
     }

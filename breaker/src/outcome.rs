@@ -13,8 +13,12 @@ pub enum Outcome {
     RetryAfter(Duration),
     /// No answer came in time.
     Timeout,
-    /// The call says nothing either way: the caller left, or the request itself was at fault.
+    /// The service answered that the request itself was at fault. That counts neither way, except
+    /// that after an outage it shows the service to be back.
     Ignored,
+    /// Nothing was heard of the service: the caller left, or the call could not be made. It is
+    /// counted as ignored.
+    Abandoned,
 }
 
 impl Outcome {

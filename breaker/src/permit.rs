@@ -7,7 +7,7 @@ use crate::{Breaker, Outcome};
 
 /// Leave to make one call. Dropping it frees the slot and counts the call as ignored.
 ///
-/// A result that arrives after the breaker has changed state is counted and decides nothing.
+/// A result that arrives after the breaker has changed state is counted and does not move it.
 ///
 /// ```
 /// use halfopen_breaker::{Breaker, Outcome};
@@ -41,6 +41,12 @@ impl<'a> Permit<'a> {
         Permit { breaker: Cow::Owned(Breaker::clone(&self.breaker)), ticket: self.ticket.take() }
     }
 
+    /// For a call that nothing cuts short, so that its being late is not taken for a pause of ours.
+    pub(crate) fn with_no_timer(mut self) -> Self {
+        self.ticket.iter_mut().for_each(|ticket| ticket.has_a_timer = false);
+        self
+    }
+
     pub(crate) fn deadline(&self) -> Instant {
         self.ticket.map_or_else(Instant::now, |ticket| self.breaker.deadline(ticket))
     }
@@ -56,6 +62,6 @@ impl<'a> Permit<'a> {
 impl Drop for Permit<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.settle(Outcome::Ignored);
+        self.settle(Outcome::Abandoned);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::clock::Moment;
 use crate::{Outcome, Reason};
 
-/// A call that has ended and has a say: it is neither ignored nor from before the last transition.
+/// A call that has ended, and whose caller stayed for it.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
     /// Calls are numbered in the order they were sent.
@@ -13,13 +13,23 @@ pub(crate) struct Call {
     pub outcome: Outcome,
     pub started: Moment,
     pub ended: Moment,
-    /// Itself included.
-    pub in_flight_at_start: u32,
-    /// Other calls that are still awaited, and have not been written off.
+    /// Whether it was ended by a timer if it was late, and not waited for.
+    pub had_a_timer: bool,
+    /// Whether no other call was in flight as it was sent.
+    pub was_alone: bool,
+    /// The calls that were answered or timed out while it ran, itself included.
+    pub ended_meanwhile: u32,
+    /// The other calls in flight, and those of them that have not been written off.
     pub in_flight: u32,
+    pub awaited: u32,
+    /// Since when there has always been a call in flight.
+    pub busy_since: Moment,
     /// When the caller last asked for a call, whether it got one or not.
     pub last_asked: Moment,
+    /// Whether the breaker is other than closed.
     pub on_trial: bool,
+    /// A call from before the last transition can be learned from, but brings no verdict.
+    pub has_a_say: bool,
 }
 
 impl Call {
@@ -34,8 +44,8 @@ pub(crate) enum Verdict {
 }
 
 /// Up to a quarter comes off a wait, so that callers do not probe together.
-pub(crate) fn jittered(wait: Duration, rng: &mut fastrand::Rng) -> Duration {
-    wait.mul_f64(1.0 - 0.25 * rng.f64())
+pub(crate) fn jitter(rng: &mut fastrand::Rng) -> f64 {
+    1.0 - 0.25 * rng.f64()
 }
 
 pub(crate) trait Rule: Send {
@@ -43,7 +53,7 @@ pub(crate) trait Rule: Send {
 
     /// How many calls may be in flight while half-open, counting those that are `written_off`:
     /// sent before the trial, or unanswered at the [`probe_deadline`](Self::probe_deadline).
-    fn trial_limit(&self, written_off: u32, _now: Moment) -> u32 {
+    fn trial_limit(&self, written_off: u32) -> u32 {
         written_off.saturating_add(1)
     }
 
@@ -53,7 +63,7 @@ pub(crate) trait Rule: Send {
         Duration::ZERO
     }
 
-    /// `crowded_out` means that it was refused for the sake of other calls, and not of a wait.
+    /// `crowded_out` means that it was refused by the trial's limit, and not by a wait or the cap.
     fn on_refused(&mut self, _crowded_out: bool, _now: Moment) {}
 
     /// A call is asked for after a while in which nothing happened, this long after the last one.
@@ -93,10 +103,15 @@ pub(crate) mod testing {
             outcome,
             started,
             ended,
-            in_flight_at_start: 1,
+            had_a_timer: true,
+            was_alone: true,
+            ended_meanwhile: 1,
             in_flight: 0,
+            awaited: 0,
+            busy_since: started,
             last_asked: started,
             on_trial: false,
+            has_a_say: true,
         }
     }
 }

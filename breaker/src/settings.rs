@@ -12,7 +12,7 @@ use crate::SettingsError;
 )]
 #[non_exhaustive]
 pub enum Policy {
-    /// Opens on a run of failures too long to be chance, or on a queue about to outgrow the
+    /// Opens on a run of failures too long to be chance, or on a queue that is outgrowing the
     /// timeout. Waits in step with the outage and the caller's pace. While half-open, it limits the
     /// calls in flight to what the service gets through with a short queue.
     #[default]

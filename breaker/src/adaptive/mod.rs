@@ -1,20 +1,21 @@
-//! The default rule, in three parts: when to open ([`outage`] and [`queue`]), how long to
-//! [`wait`], and how much to let through ([`limit`]). This file only moves between phases.
+//! The default rule. While every call would succeed, it refuses none.
 //!
-//! It needs each call's latency and the calls in flight, which failsafe's `FailurePolicy` is never
-//! told, so it stands on its own.
+//! An [`outage`] opens it for a [`wait`], and a [`queue`] holds it half-open under a [`limit`]. This
+//! file only puts those together. It needs each call's latency and the calls in flight, which
+//! failsafe's `FailurePolicy` is never told, so it stands on its own.
 
 mod limit;
 mod outage;
 mod queue;
-mod replies;
+mod round;
 mod wait;
 
 use std::time::Duration;
 
-use limit::{Fit, Limit};
+use limit::Limit;
 use outage::Outage;
-use queue::{Overload, Queue};
+use queue::Queue;
+use round::{Meter, Round};
 use wait::Wait;
 
 use crate::clock::Moment;
@@ -23,155 +24,142 @@ use crate::{Outcome, Reason};
 
 /// Each success after an outage makes room for this many more calls.
 const RAMP_STEP: u32 = 3;
-/// It closes once no call has been crowded out for this long.
+/// It closes once no call has been crowded out for this long; after an overload, for two timeouts too.
 const CALM: Duration = Duration::from_secs(1);
-/// Where the timeout is longer than a second, a probe that hangs holds up the next for only this.
-const PROBE_DEADLINE: Duration = Duration::from_millis(800);
-
-enum Phase {
-    /// Closed, or on a trial that has nothing recent to go by.
-    Unlimited,
-    /// One call at a time, until one succeeds; with the overload, if one led up to the outage.
-    Probing(Option<Overload>),
-    /// Back from an outage, with room for this many calls.
-    Ramping(u32),
-    /// Overloaded.
-    Holding(Limit),
-}
+/// After this long with no call, there is nothing to go by.
+const FORGET_AFTER: Duration = Duration::from_secs(3);
+/// A timer that fires this late shows that our own process stood still.
+const STALL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Adaptive {
     timeout: Duration,
-    phase: Phase,
     outage: Outage,
-    queue: Queue,
     wait: Wait,
-    last_wait: Duration,
+    /// The calls that may be in flight after an outage.
+    room: Option<u32>,
+    meter: Meter,
+    queue: Queue,
+    limit: Option<Limit>,
     last_crowded: Option<Moment>,
+    stall_ended: Option<Moment>,
 }
 
 impl Adaptive {
     pub fn new(timeout: Duration, seed: u64) -> Self {
-        Self {
-            timeout,
-            phase: Phase::Unlimited,
-            outage: Outage::default(),
-            queue: Queue::default(),
-            wait: Wait::new(seed),
-            last_wait: Duration::ZERO,
-            last_crowded: None,
-        }
+        let (outage, room, queue, limit, last_crowded, stall_ended) = Default::default();
+        let (wait, meter) = (Wait::new(timeout, seed), Meter::new(timeout));
+        Self { timeout, outage, wait, room, meter, queue, limit, last_crowded, stall_ended }
     }
 
-    fn succeeded(&mut self, call: &Call) -> Option<Verdict> {
-        self.outage.succeeded(call);
-        let overload = self.queue.succeeded(call, self.timeout);
-        if call.on_trial || overload.is_some() { self.move_on(call, overload) } else { None }
-    }
-
-    /// After a success that is more than the usual one of a closed breaker.
     #[cold]
-    fn move_on(&mut self, call: &Call, overload: Option<Overload>) -> Option<Verdict> {
-        self.wait.succeeded();
-        self.last_wait = Duration::ZERO;
-        match (&mut self.phase, overload) {
-            (Phase::Holding(limit), None) => {
-                if limit.succeeded(call) == Fit::ServiceChanged {
-                    self.phase = Phase::Ramping(limit.overload().calls as u32);
-                    self.queue = Queue::default();
-                }
+    fn end_round(&mut self, round: Round, now: Moment) {
+        let is_overloaded = self.queue.add(round);
+        if let Some(limit) = &mut self.limit {
+            limit.fit(&round, &self.queue);
+            if let Some(late) = limit.in_vain() {
+                (self.limit, self.queue.own_late) = (None, 2.0 * late);
             }
-            (_, Some(overload)) => {
-                self.phase = Phase::Holding(Limit::new(overload, self.timeout, call.ended));
-                self.last_crowded = Some(call.ended);
-                // The service is alive, so there is nothing to wait or probe for.
-                return (!call.on_trial)
-                    .then_some(Verdict::Open { wait: Duration::ZERO, reason: Reason::GrowingQueue });
-            }
-            (Phase::Unlimited, None) => {}
-            (Phase::Probing(Some(overload)), None) => {
-                self.phase = Phase::Holding(Limit::new(*overload, self.timeout, call.ended));
-            }
-            (Phase::Probing(None), None) => self.phase = Phase::Ramping(1 + RAMP_STEP),
-            (Phase::Ramping(calls), None) => *calls = calls.saturating_add(RAMP_STEP),
+        } else if is_overloaded {
+            // What went before was another pace.
+            self.queue.recent = round;
+            (self.limit, self.last_crowded) = (Some(Limit::new(&round)), Some(now));
         }
-        (call.on_trial && self.is_calm(call)).then(|| {
-            self.phase = Phase::Unlimited;
+    }
+
+    #[cold]
+    fn succeeded_on_trial(&mut self, call: &Call) -> Option<Verdict> {
+        self.wait.succeeded();
+        self.room = self.room.map(|room| room.saturating_add(RAMP_STEP));
+        let calm = if self.limit.is_some() { CALM.max(self.timeout * 2) } else { CALM };
+        // By when the call was sent, or the end of one burst would let all of the next in.
+        let is_calm = self.last_crowded.is_none_or(|at| call.started >= at + calm);
+        (call.has_a_say && is_calm).then(|| {
+            (self.room, self.limit) = (None, None);
             Verdict::Close { reason: Reason::KeepingUp }
         })
     }
 
-    /// Closing while calls are being turned away, or piling up, would let the flood back in.
-    fn is_calm(&self, call: &Call) -> bool {
-        let piling_up = call.in_flight > 0 && self.queue.growing().is_some();
-        !piling_up && self.last_crowded.is_none_or(|at| call.ended >= at + CALM.max(call.latency() * 2))
-    }
-
     #[cold]
     fn failed(&mut self, call: &Call) -> Option<Verdict> {
-        let run = self.outage.failed(call, self.timeout)?;
-        let reason = match self.phase {
-            Phase::Probing(_) | Phase::Unlimited if call.on_trial => Reason::ProbeFailed,
-            _ if run.length == 1 => Reason::EarlyFailure,
-            _ => Reason::FailuresInARow(run.length),
+        let run = self.outage.failed(call)?;
+        let reason = match (run.length, run.openings) {
+            (1, _) => Reason::EarlyFailure,
+            (length, 1) => Reason::FailuresInARow(length),
+            _ => Reason::ProbeFailed,
         };
-        let overload = match &self.phase {
-            Phase::Holding(limit) => Some(limit.overload()),
-            Phase::Probing(overload) => *overload,
-            _ if call.outcome == Outcome::Timeout => {
-                self.queue.growing().or(self.queue.behind_timeouts(self.timeout))
-            }
-            Phase::Unlimited | Phase::Ramping(_) => self.queue.growing(),
-        };
-        self.phase = Phase::Probing(overload);
-        self.queue = Queue::default();
-        self.last_wait = self.wait.after(run, call);
-        Some(Verdict::Open { wait: self.last_wait, reason })
+        // One failure is enough to open on, and too little to refuse a call for.
+        self.room = (run.length > 1).then_some(1);
+        Some(Verdict::Open { wait: self.wait.after(run, call), reason })
+    }
+
+    /// One stall excuses the calls that were in flight across it. Timers that stay late do not.
+    #[cold]
+    fn is_our_own_doing(&mut self, call: &Call) -> bool {
+        if call.had_a_timer && call.latency() > self.timeout + STALL {
+            self.stall_ended.get_or_insert(call.ended);
+        }
+        self.stall_ended.is_some_and(|ended| call.started < ended)
     }
 }
 
 impl Rule for Adaptive {
     fn judge(&mut self, call: &Call) -> Option<Verdict> {
-        if call.outcome == Outcome::Success { self.succeeded(call) } else { self.failed(call) }
+        if call.outcome == Outcome::Timeout && self.is_our_own_doing(call) {
+            return None;
+        }
+        if let Some(round) = self.meter.add(call, self.limit.is_some()) {
+            self.end_round(round, call.ended);
+        }
+        let verdict = match call.outcome {
+            Outcome::Success => {
+                self.outage.succeeded(call);
+                self.stall_ended.take_if(|ended| call.started >= *ended);
+                if call.on_trial { self.succeeded_on_trial(call) } else { None }
+            }
+            Outcome::Ignored => None,
+            _ => self.failed(call),
+        };
+        // An overloaded service is alive, so there is nothing to wait for.
+        let must_limit = self.limit.is_some() && !call.on_trial;
+        verdict.or(must_limit.then_some(Verdict::Open { wait: Duration::ZERO, reason: Reason::GrowingQueue }))
     }
 
-    fn trial_limit(&self, written_off: u32, now: Moment) -> u32 {
-        match &self.phase {
-            Phase::Unlimited => u32::MAX,
-            Phase::Probing(_) => written_off.saturating_add(1),
-            Phase::Ramping(calls) => written_off.saturating_add(*calls),
-            // Calls from before the trial are the queue, so they count.
-            Phase::Holding(limit) => limit.calls(now),
-        }
+    fn trial_limit(&self, written_off: u32) -> u32 {
+        let room = self.room.map_or(u32::MAX, |room| room.saturating_add(written_off));
+        // Calls from before the trial are the queue, so they count.
+        room.min(self.limit.map_or(u32::MAX, |limit| limit.calls()))
     }
 
     fn probe_deadline(&self) -> Duration {
-        let hangs_hold_it_up =
-            self.timeout > Duration::from_secs(1) && !matches!(self.phase, Phase::Holding(_));
-        self.last_wait.max(if hangs_hold_it_up { PROBE_DEADLINE } else { self.timeout * 2 })
+        if self.limit.is_some() { self.timeout * 2 } else { self.wait.for_a_probe() }
     }
 
     fn on_refused(&mut self, crowded_out: bool, now: Moment) {
         self.wait.on_refused();
         if crowded_out {
             self.last_crowded = Some(now);
-            if let Phase::Holding(limit) = &mut self.phase {
-                limit.on_crowded_out(now);
-            }
+            self.meter.round.refused += 1.0;
+        } else {
+            self.meter.on_waiting(now);
         }
     }
 
     fn on_pause(&mut self, pause: Duration) {
-        self.outage.on_pause(pause);
+        if pause >= FORGET_AFTER {
+            self.outage.forget();
+        }
+        self.limit.take_if(|_| pause > self.timeout.mul_f64(limit::MEMORY));
+        if pause >= FORGET_AFTER && self.limit.is_none() {
+            self.meter.round = Round::default();
+        }
         if self.wait.is_outlasted_by(pause) {
-            self.phase = Phase::Unlimited;
-            self.last_crowded = None;
+            self.room = None;
+            self.last_crowded.take_if(|_| self.limit.is_none());
         }
     }
 
     fn reset(&mut self) {
         self.wait.succeeded();
-        self.phase = Phase::Unlimited;
-        self.outage = Outage::default();
-        self.queue = Queue::default();
+        (self.outage, self.room, self.queue, self.limit, self.last_crowded) = Default::default();
     }
 }

@@ -6,78 +6,75 @@ use fastrand::Rng;
 
 use super::outage::Run;
 use crate::clock::Moment;
-use crate::rule::{Call, jittered};
+use crate::rule::{Call, jitter};
 
-/// A wait is half of the outage so far, up to this.
+/// A wait is half of the outage so far, up to this or the timeout.
 const LONGEST_FOR_A_BUSY_CALLER: Duration = Duration::from_millis(700);
 /// It also covers one of the caller's gaps for each failure after the first, up to these.
-const MOST_GAPS: u32 = 8;
-const SHORTEST_GAP: Duration = Duration::from_millis(1);
-const LONGEST_FOR_A_QUIET_CALLER: Duration = Duration::from_secs(8);
-/// A caller who did nothing else while the probe failed gets that time back this many times over.
-const TIME_BACK: u32 = 2;
-/// A failure is news for as long as its outage has lasted, within these bounds.
-const NEWS_FOR: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_secs(8));
+const LONGEST_FOR_A_QUIET_CALLER: (u32, Duration) = (8, Duration::from_secs(8));
 
-/// The outage so far.
-struct SoFar {
-    began: Moment,
-    failures: u32,
-    last_failed: Moment,
-    refused_since: u32,
+/// The last opening of this outage.
+struct Last {
+    at: Moment,
+    outage: Duration,
+    wait: Duration,
     gap: Duration,
+    refused_since: u32,
 }
 
 pub(super) struct Wait {
     jitter: Rng,
-    outage: Option<SoFar>,
+    longest: Duration,
+    last: Option<Last>,
 }
 
 impl Wait {
-    pub fn new(seed: u64) -> Self {
-        Self { jitter: Rng::with_seed(seed), outage: None }
+    pub fn new(timeout: Duration, seed: u64) -> Self {
+        Self { jitter: Rng::with_seed(seed), longest: LONGEST_FOR_A_BUSY_CALLER.min(timeout), last: None }
     }
 
-    /// The wait after `call` has ended a run.
+    /// The wait after `call` has shown that `run` is an outage.
     pub fn after(&mut self, run: Run, call: &Call) -> Duration {
-        jittered(self.longest_after(run, call), &mut self.jitter)
+        self.longest_after(run, call).mul_f64(jitter(&mut self.jitter))
     }
 
     fn longest_after(&mut self, run: Run, call: &Call) -> Duration {
-        let (began, failures, gap, earlier_gap) = match self.outage.take() {
-            None => (run.first_failed, run.length, run.gap(), run.gap()),
-            Some(outage) => {
-                let gap = (call.ended - outage.last_failed) / outage.refused_since.saturating_add(run.length);
-                (outage.began, outage.failures.saturating_add(run.length), gap, outage.gap)
-            }
-        };
-        self.outage = Some(SoFar { began, failures, last_failed: call.ended, refused_since: 0, gap });
+        let gap = self
+            .last
+            .as_ref()
+            .map_or(run.gap(), |last| (call.ended - last.at) / last.refused_since.saturating_add(1));
+        let (outage, failures_since_first) = (call.ended - run.first_failed, run.length - 1);
 
-        let for_the_outage = ((call.ended - began) / 2).min(LONGEST_FOR_A_BUSY_CALLER);
-        // A probe that was slow to fail has served some of that.
-        let for_the_outage = for_the_outage - call.latency().min(for_the_outage / 2);
-        // The shorter of two, since one long gap is a pause and not a pace.
-        let for_the_pace = gap.min(earlier_gap).max(SHORTEST_GAP) * MOST_GAPS.min(failures - 1);
-        let held_up =
-            if call.in_flight_at_start == 1 { call.ended - call.last_asked } else { Duration::ZERO };
-        let for_the_caller = held_up * TIME_BACK.min(failures - 1);
-        for_the_outage.max(for_the_pace.min(LONGEST_FOR_A_QUIET_CALLER)).max(for_the_caller)
+        let for_the_outage = (outage / 2).min(self.longest);
+        // The shorter of two, since one long gap is a pause and not a pace; and never none at all.
+        let pace = self.last.as_ref().map_or(gap, |last| last.gap.min(gap)).max(Duration::from_millis(1));
+        let (gaps, longest) = LONGEST_FOR_A_QUIET_CALLER;
+        let for_the_pace = (pace * failures_since_first.min(gaps)).min(longest);
+        // A caller who did nothing else while the probe failed gets twice that time back.
+        let held_up = if call.was_alone { call.ended - call.last_asked } else { Duration::ZERO };
+        let wait = for_the_outage.max(for_the_pace).max(held_up * failures_since_first.min(2));
+        self.last = Some(Last { at: call.ended, outage, wait, gap, refused_since: 0 });
+        wait
+    }
+
+    /// A probe that hangs holds up the next for little longer than one that fails would.
+    pub fn for_a_probe(&self) -> Duration {
+        self.last.as_ref().map_or(Duration::ZERO, |last| last.wait).max(self.longest * 3 / 2)
     }
 
     pub fn on_refused(&mut self) {
-        if let Some(outage) = &mut self.outage {
-            outage.refused_since = outage.refused_since.saturating_add(1);
+        if let Some(last) = &mut self.last {
+            last.refused_since = last.refused_since.saturating_add(1);
         }
     }
 
     pub fn succeeded(&mut self) {
-        self.outage = None;
+        self.last = None;
     }
 
-    /// Whether the pause was so long that the last call says nothing about the next.
+    /// A failure is news for as long as its outage has lasted.
     pub fn is_outlasted_by(&self, pause: Duration) -> bool {
-        let lasted = self.outage.as_ref().map_or(Duration::ZERO, |outage| outage.last_failed - outage.began);
-        pause >= lasted.clamp(NEWS_FOR.0, NEWS_FOR.1)
+        self.last.as_ref().is_none_or(|last| pause >= last.outage.min(LONGEST_FOR_A_QUIET_CALLER.1))
     }
 }
 
@@ -90,10 +87,10 @@ mod tests {
 
     /// The waits in ms, with no jitter, for a caller who asks `gap` ms after each answer or refusal.
     fn waits<const N: usize>(gap: u64, takes: u64) -> [u64; N] {
-        let (mut outage, mut wait, mut now) = (Outage::default(), Wait::new(1), 0);
+        let (mut outage, mut wait, mut now) = (Outage::default(), Wait::new(TIMEOUT, 1), 0);
         [(); N].map(|()| {
             let call = call(0, Failure, now, takes);
-            let waits = wait.longest_after(outage.failed(&call, TIMEOUT).unwrap(), &call).as_millis() as u64;
+            let waits = wait.longest_after(outage.failed(&call).unwrap(), &call).as_millis() as u64;
             (0..waits / gap).for_each(|_| wait.on_refused());
             now += takes + (waits / gap + 1) * gap;
             waits

@@ -230,9 +230,9 @@ impl<R: Clone + PartialEq> Pool<R> {
                 [&mut replica.load, &mut self.load].into_iter().for_each(|load| load.took(took))
             }
             Outcome::Timeout => replica.load.took(took),
-            Outcome::Failure | Outcome::RetryAfter(_) | Outcome::Ignored => {}
+            Outcome::Failure | Outcome::RetryAfter(_) | Outcome::Ignored | Outcome::Abandoned => {}
         }
-        if outcome != Outcome::Ignored {
+        if Ending::from(outcome) != Ending::Ignored {
             let failed = f64::from(outcome != Outcome::Success);
             replica.failing = moving_average(replica.failing, failed, RECENT_TRIES.0);
             self.failing = moving_average(self.failing, failed, RECENT_TRIES.1);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::clock::Moment;
-use crate::rule::{Call, Rule, Verdict, jittered};
+use crate::rule::{Call, Rule, Verdict, jitter};
 use crate::{Outcome, Reason};
 
 /// The wait doubles between these while the replica keeps failing its trials.
@@ -31,11 +31,14 @@ impl Standing {
 
 impl Rule for Standing {
     fn judge(&mut self, call: &Call) -> Option<Verdict> {
+        if !call.has_a_say {
+            return None;
+        }
         if let Some(reason) = self.complaint {
             if !call.on_trial && call.ended >= self.in_service_since + WAITS.1 {
                 self.next_wait = WAITS.0;
             }
-            let wait = jittered(self.next_wait, &mut self.jitter);
+            let wait = self.next_wait.mul_f64(jitter(&mut self.jitter));
             self.next_wait = (self.next_wait * 2).min(WAITS.1);
             self.successes_on_trial = 0;
             return Some(Verdict::Open { wait, reason });
@@ -49,7 +52,7 @@ impl Rule for Standing {
             .then_some(Verdict::Close { reason: Reason::ProbesSucceeded })
     }
 
-    fn trial_limit(&self, written_off: u32, _: Moment) -> u32 {
+    fn trial_limit(&self, written_off: u32) -> u32 {
         written_off + 1 + self.successes_on_trial
     }
 

@@ -53,7 +53,7 @@ impl BreakerMiddleware {
 pub fn outcome(result: &Result<Response>) -> Outcome {
     match result {
         Ok(response) => crate::http::outcome(response.status(), response.headers()),
-        Err(error) if error.is_builder() => Outcome::Ignored,
+        Err(error) if error.is_builder() => Outcome::Abandoned,
         Err(error) if error.is_timeout() => Outcome::Timeout,
         Err(_) => Outcome::Failure,
     }

@@ -7,7 +7,6 @@ use failsafe::FailurePolicy;
 
 pub(crate) use failure_share::FailureShare;
 
-use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict};
 use crate::{Outcome, Reason};
 
@@ -34,6 +33,9 @@ impl<P> Textbook<P> {
 
 impl<P: FailurePolicy + Send> Rule for Textbook<P> {
     fn judge(&mut self, call: &Call) -> Option<Verdict> {
+        if !call.has_a_say || call.outcome == Outcome::Ignored {
+            return None;
+        }
         let good =
             call.outcome == Outcome::Success && self.slow_call.is_none_or(|slow| call.latency() < slow);
         match (good, call.on_trial) {
@@ -61,7 +63,7 @@ impl<P: FailurePolicy + Send> Rule for Textbook<P> {
         }
     }
 
-    fn trial_limit(&self, written_off: u32, _: Moment) -> u32 {
+    fn trial_limit(&self, written_off: u32) -> u32 {
         written_off.saturating_add(self.probes - self.passed)
     }
 

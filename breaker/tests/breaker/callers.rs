@@ -98,8 +98,7 @@ fn its_own_pause_is_not_blamed_on_the_service() {
 #[test]
 fn timeouts_that_come_in_a_bunch_do_not_open_it_even_as_the_load_stops() {
     for (workers, share) in [(1000, 0.05), (100, 0.05), (300, 0.3)] {
-        let setup =
-            Setup { callers: Workers(workers, 0.05), lasts: 6.0, callers_leave: BEGINS + 5.0, ..USUAL };
+        let setup = Setup { callers: Workers(workers, 0.05), lasts: 6.0, after: -1.0, ..USUAL };
         assert_eq!(simulate(Hangs(share), setup).openings, 0.0, "{setup:?}");
     }
 }
@@ -110,6 +109,16 @@ fn workers_that_queue_in_good_time_are_all_let_back_in_after_an_overload() {
     for run in runs(Then(&Overload(10.0), &Overload(2.0)), setup) {
         assert!(run.refused(0.0) > 0);
         assert_eq!(run.refused(BEGINS + 50.0), 0);
+    }
+}
+
+#[test]
+fn workers_whose_every_call_is_just_in_time_are_never_refused() {
+    for (workers, timeout) in [(32, 2.0), (35, 2.0), (16, 1.0), (160, 10.0)] {
+        let pool = Pool(4.0, 0.22);
+        let setup =
+            Setup { callers: Workers(workers, 0.001), timeout, otherwise: pool, lasts: 110.0, ..USUAL };
+        assert!(runs(pool, setup).all(|run| run.refused(0.0) == 0), "{setup:?}");
     }
 }
 

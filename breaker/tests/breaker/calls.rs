@@ -60,8 +60,8 @@ async fn the_question_mark_keeps_the_cause_the_timeout_or_the_refusal() {
 
 #[test]
 fn a_blocking_call_needs_no_runtime_and_counts_as_a_timeout_if_it_is_late() {
-    let rig = Rig::new(Policy::Adaptive);
-    for (takes, state) in [(TIMEOUT / 2, State::Closed), (TIMEOUT, State::Open)] {
+    for (takes, state) in [(TIMEOUT / 2, State::Closed), (TIMEOUT, State::Open), (TIMEOUT * 2, State::Open)] {
+        let rig = Rig::new(Policy::Adaptive);
         let result = rig.breaker.call_blocking(|| {
             rig.clock.advance(takes);
             Ok::<_, ()>(7)

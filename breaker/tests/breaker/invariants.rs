@@ -52,10 +52,15 @@ fn check(policy: Policy, seed: u64) {
             }
             2 | 3 if !permits.is_empty() => {
                 let (permit, stamp) = permits.swap_remove(rng.usize(..permits.len()));
-                let others =
-                    [Outcome::Failure, Outcome::Timeout, Outcome::Ignored, Outcome::RetryAfter(TIMEOUT)];
+                let others = [
+                    Outcome::Failure,
+                    Outcome::Timeout,
+                    Outcome::Ignored,
+                    Outcome::Abandoned,
+                    Outcome::RetryAfter(TIMEOUT),
+                ];
                 let outcome = if rng.f64() < health { Outcome::Success } else { rng.choice(others).unwrap() };
-                may_move = stamp == before.entered.seq && outcome != Outcome::Ignored;
+                may_move = stamp == before.entered.seq && outcome != Outcome::Abandoned;
                 permit.record(outcome);
             }
             _ => rig.clock.advance(Duration::from_millis(rng.u64(..pace))),

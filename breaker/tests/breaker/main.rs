@@ -1,4 +1,3 @@
-mod balancer;
 mod callers;
 mod calls;
 mod config;
@@ -10,6 +9,7 @@ mod named;
 mod policies;
 mod simulation;
 mod states;
+mod worlds;
 
 use std::time::Duration;
 
@@ -56,6 +56,13 @@ impl Rig {
         while self.state() != State::Open {
             self.call(Outcome::Failure);
         }
+    }
+
+    /// Two failures, since after one alone the default's trial has no limit.
+    fn trip_for_good(&self) {
+        self.trip();
+        self.sit_out_the_wait();
+        self.call(Outcome::Failure);
     }
 
     fn wait(&self) -> Duration {

@@ -248,3 +248,40 @@ fn a_caller_who_takes_no_time_at_all_is_refused_too() {
     (0..2).for_each(|_| rig.call(Outcome::Failure));
     assert!(rig.breaker.acquire().is_err());
 }
+
+#[test]
+fn one_failure_opens_it_and_costs_the_next_page_of_calls_nothing() {
+    for (earlier_calls, pause) in [(0, 0), (0, 1000), (5, 100), (500, 0)] {
+        let rig = Rig::new(Policy::Adaptive);
+        (0..earlier_calls).for_each(|_| rig.call(Outcome::Success));
+        rig.clock.advance(ms(3000));
+        rig.call(Outcome::Failure);
+        assert_eq!(rig.state(), State::Open);
+        rig.clock.advance(ms(pause));
+        let page: Vec<_> = (0..50).map(|_| rig.breaker.acquire().unwrap()).collect();
+        page.into_iter().for_each(|permit| permit.record(Outcome::Success));
+        assert_eq!(rig.state(), State::Closed);
+    }
+}
+
+#[test]
+fn a_probe_that_hangs_holds_up_the_next_for_much_the_same_time_whatever_the_timeout() {
+    for (timeout, held_up) in [(250, 375), (1000, 1050), (1001, 1050), (30_000, 1050)] {
+        let rig = Rig::with(Breaker::builder(ms(timeout)));
+        rig.trip_for_good();
+        let (_hung, sent) = (rig.keep_asking(ms(1)), rig.clock.now());
+        drop(rig.keep_asking(ms(1)));
+        assert_eq!(rig.clock.now() - sent, ms(held_up));
+    }
+}
+
+#[test]
+fn one_stall_of_our_own_is_excused_and_timers_that_stay_late_are_not() {
+    let rig = Rig::new(Policy::Adaptive);
+    for state in [State::Closed, State::Open] {
+        let permit = rig.breaker.acquire().unwrap();
+        rig.clock.advance(TIMEOUT * 2);
+        permit.record(Outcome::Timeout);
+        assert_eq!(rig.state(), state);
+    }
+}

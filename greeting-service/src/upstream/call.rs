@@ -74,7 +74,7 @@ async fn name_in(response: Response<Incoming>) -> Result<String, NameError> {
 fn no_reply(error: &(dyn Error + 'static), tried: Tried, replica: &Listing) -> NameError {
     if is_local_shortage(error, replica.has_answered()) {
         let cause = format!("this replica could not make the call: {}", cause(error));
-        return NameError { cause, tried: Outcome::Ignored.into() };
+        return NameError { cause, tried: Outcome::Abandoned.into() };
     }
     NameError { cause: cause(error), tried }
 }

@@ -2,40 +2,45 @@
 
 use fastrand::Rng;
 
+use super::service::Time;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Callers {
     /// Random arrivals at the setup's rate, which do not wait for answers.
     Random,
+    /// The same, but that many at once.
+    Fans(usize),
     /// That many calls at once, that many seconds apart. A trickle is batches of one.
     Batches(usize, f64),
-    /// That many callers, each of which waits for its answer and then that long.
+    /// That many callers, each of which waits for its answer and then about that long.
     Workers(usize, f64),
 }
 
 impl Callers {
-    /// The calls that start things off.
-    pub fn first(self, rng: &mut Rng) -> Vec<f64> {
+    /// When each caller first asks. There are enough for the highest `demand`.
+    pub fn first(self, demand: f64, rng: &mut Rng) -> Vec<f64> {
         match self {
-            Self::Random => vec![0.0],
-            Self::Batches(size, apart) => vec![apart * rng.f64(); size],
-            Self::Workers(count, pause) => (0..count).map(|_| pause * rng.f64()).collect(),
+            Self::Random | Self::Fans(_) => vec![0.0],
+            Self::Batches(_, apart) => vec![apart * rng.f64()],
+            Self::Workers(count, pause) => {
+                (0..(count as f64 * demand).ceil() as usize).map(|_| pause * rng.f64()).collect()
+            }
         }
     }
 
-    /// How long after a call is asked for the next one is, whatever becomes of it.
-    pub fn after_asking(self, rate: f64, rng: &mut Rng) -> Option<f64> {
+    /// How many calls a caller asks for, and how long until it asks again whatever becomes of them.
+    pub fn ask(self, caller: usize, rate: f64, demand: f64, rng: &mut Rng) -> (usize, Option<f64>) {
         match self {
-            Self::Random => Some(-(1.0 - rng.f64()).ln() / rate),
-            Self::Batches(_, apart) => Some(apart),
-            Self::Workers(..) => None,
+            Self::Random => Self::Fans(1).ask(caller, rate, demand, rng),
+            Self::Fans(size) => (size, Some(Time::Exponential(size as f64 / rate / demand).draw(rng))),
+            Self::Batches(size, apart) => (size, Some(apart / demand)),
+            Self::Workers(count, _) if (caller as f64) < count as f64 * demand => (1, None),
+            Self::Workers(_, pause) => (0, Some(pause)),
         }
     }
 
     /// How long after its answer or refusal a caller asks again.
-    pub fn after_answer(self) -> Option<f64> {
-        match self {
-            Self::Workers(_, pause) => Some(pause),
-            Self::Random | Self::Batches(..) => None,
-        }
+    pub fn after_answer(self, rng: &mut Rng) -> Option<f64> {
+        if let Self::Workers(_, pause) = self { Some(Time::about(pause).draw(rng)) } else { None }
     }
 }

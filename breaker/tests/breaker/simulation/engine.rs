@@ -1,169 +1,173 @@
 //! What happens to each call, in the order of time.
 
-use std::collections::{BTreeMap, HashMap};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use halfopen_breaker::{Balancer, Breaker, ManualClock, Outcome, Permit, State, Try};
+use halfopen_breaker::{Breaker, ManualClock, Outcome, Permit, State};
 
-use super::service::Service;
-use super::{BEGINS, Fault, Run, Sample, Setup};
+use super::service::{Conditions, Reply, Service, Time};
+use super::{Run, Sample, Setup};
 
-struct Call<'a> {
-    permit: Permit<'a>,
-    sample: Sample,
-    tries: [Option<Try<'a, usize>>; 2],
-}
-
-/// Calls go by their number.
+/// Calls go by their place among the samples.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
-    /// With the time at which it was due.
-    Ask(f64),
-    Overdue(u64),
-    Reply {
-        call: u64,
-        turn: usize,
-        good: bool,
-    },
-    Timeout(u64),
+    /// First, so that after a freeze the timer beats a reply that was waiting.
+    Timeout(usize),
+    Reply(usize, bool),
+    /// By that caller, with the bits of the time at which it was due.
+    Ask(usize, u64),
+    OtherAsks,
+    /// So that the service notices a change of conditions while nothing else happens.
+    Tick,
 }
 
-pub struct World<'a> {
-    fault: Fault,
+const NOT_OURS: usize = usize::MAX;
+
+struct Engine<'a> {
     setup: Setup,
-    rng: Rng,
-    pods: Vec<Service>,
     breakers: &'a [Breaker],
-    balancers: &'a [Balancer<usize>],
-    calls: HashMap<u64, Call<'a>>,
-    agenda: BTreeMap<(Duration, u64), Step>,
-    planned: u64,
+    service: Service,
+    /// Apart, so that the same calls are asked for whatever the breaker does.
+    arrivals: Rng,
+    dice: Rng,
+    /// The bits of positive floats sort as the floats do.
+    agenda: BinaryHeap<Reverse<(u64, Step)>>,
+    /// Each call's caller and permit, until it ends.
+    calls: Vec<Option<(usize, Permit<'a>)>>,
+    in_flight: Vec<u32>,
     now: f64,
     run: Run,
 }
 
-impl<'a> World<'a> {
-    pub fn new(
-        fault: Fault,
-        setup: Setup,
-        mut rng: Rng,
-        breakers: &'a [Breaker],
-        balancers: &'a [Balancer<usize>],
-    ) -> Self {
-        let pods = (0..setup.pods).map(|_| Service::new(&setup, rng.fork())).collect();
-        let (calls, agenda, run) = Default::default();
-        Self { fault, setup, rng, pods, breakers, balancers, calls, agenda, planned: 0, now: 0.0, run }
+pub fn play(setup: Setup, conditions: impl Fn(f64) -> Conditions, seed: u64) -> Run {
+    let (mut rng, clock) = (Rng::with_seed(seed), ManualClock::default());
+    let builder = Breaker::builder(Duration::from_secs_f64(setup.timeout))
+        .max_in_flight(setup.max_in_flight)
+        .policy(setup.policy)
+        .clock(clock.clone());
+    let breakers: Vec<_> =
+        (0..setup.replicas).map(|_| builder.clone().seed(rng.u64(..)).build().unwrap()).collect();
+    let mut engine = Engine {
+        setup,
+        breakers: &breakers,
+        service: Service::new(rng.fork()),
+        arrivals: rng.fork(),
+        dice: rng.fork(),
+        agenda: BinaryHeap::new(),
+        calls: Vec::new(),
+        in_flight: vec![0; setup.replicas],
+        now: 0.0,
+        run: Run::default(),
+    };
+    let demand = conditions(setup.begins + 0.999 * setup.lasts).demand;
+    for (caller, at) in setup.callers.first(demand, &mut rng).into_iter().enumerate() {
+        engine.plan_ask(caller, at);
     }
+    engine.plan(0.0, Step::Tick);
+    engine.plan(setup.begins, Step::OtherAsks);
+    while let Some(next) = engine.agenda.peek().map(|Reverse((at, _))| f64::from_bits(*at)) {
+        let finish = engine.service.next_finish().filter(|finish| *finish < next);
+        engine.now = finish.unwrap_or(next).max(engine.now);
+        clock.advance(Duration::from_secs_f64(engine.now).saturating_sub(clock.now()));
+        let finished = finish.map(|_| {
+            engine.service.advance(engine.now, engine.service.conditions);
+            engine.service.finish()
+        });
+        engine.service.advance(engine.now, conditions(engine.now));
+        match finished {
+            Some(call) => engine.answer(call),
+            None => engine.step(),
+        }
+    }
+    engine.run
+}
 
-    pub fn run(mut self, clocks: &[ManualClock]) -> Run {
-        for at in self.setup.callers.first(&mut self.rng) {
-            self.plan(at, Step::Ask(at));
-        }
-        let mut elapsed = Duration::ZERO;
-        while let Some(((at, number), step)) = self.agenda.pop_first() {
-            clocks.iter().for_each(|clock| clock.advance(at.saturating_sub(elapsed)));
-            elapsed = elapsed.max(at);
-            self.now = elapsed.as_secs_f64();
-            match step {
-                Step::Ask(due) => self.ask(due, number),
-                Step::Overdue(call) => self.overdue(call),
-                Step::Reply { call, turn, good } => self.reply(call, turn, good),
-                Step::Timeout(call) => self.end(call, Outcome::Timeout),
+impl Engine<'_> {
+    fn step(&mut self) {
+        match self.agenda.pop().unwrap().0.1 {
+            Step::Timeout(call) => self.end(call, Outcome::Timeout),
+            Step::Reply(call, good) => self.end(call, if good { Outcome::Success } else { Outcome::Failure }),
+            Step::Ask(caller, due) => self.ask(caller, f64::from_bits(due)),
+            Step::OtherAsks if self.service.conditions.others > 0.0 => {
+                self.service.take(NOT_OURS, self.setup.timeout);
+                let gap = Time::Exponential(1.0 / self.service.conditions.others).draw(&mut self.arrivals);
+                self.plan(self.now + gap, Step::OtherAsks);
             }
+            Step::Tick if self.now < self.setup.ends() + self.setup.timeout => {
+                self.plan(self.now + self.setup.timeout / 50.0, Step::Tick);
+            }
+            Step::OtherAsks | Step::Tick => {}
         }
-        self.run
     }
 
     fn plan(&mut self, at: f64, step: Step) {
         let (freezes, thaws) = self.setup.frozen;
         let at = if (freezes..thaws).contains(&at) { thaws } else { at };
-        self.planned += 1;
-        self.agenda.insert((Duration::from_secs_f64(at), self.planned), step);
+        self.agenda.push(Reverse((at.to_bits(), step)));
     }
 
-    fn plan_ask(&mut self, at: Option<f64>) {
-        let last = self.setup.callers_leave.min(BEGINS + self.setup.lasts + 10.0);
-        if let Some(at) = at.filter(|at| *at < last) {
-            self.plan(at, Step::Ask(at));
+    fn plan_ask(&mut self, caller: usize, at: f64) {
+        if at < self.setup.ends() {
+            self.plan(at, Step::Ask(caller, at.to_bits()));
         }
     }
 
-    fn fault_of(&self, pod: usize) -> Fault {
-        let is_on = (BEGINS..BEGINS + self.setup.lasts).contains(&self.now) && pod < self.setup.bad_pods;
-        if is_on { self.fault } else { self.setup.otherwise }
+    fn ask(&mut self, caller: usize, due: f64) {
+        let Setup { callers, rate, replicas, .. } = self.setup;
+        let (calls, gap) = callers.ask(caller, rate, self.service.conditions.demand, &mut self.arrivals);
+        let replica = if gap.is_some() { self.arrivals.usize(..replicas) } else { caller % replicas };
+        gap.inspect(|gap| self.plan_ask(caller, due + gap));
+        (0..calls).for_each(|_| self.send(caller, replica));
     }
 
-    fn ask(&mut self, due: f64, number: u64) {
-        let surge = if let Fault::Surge(times) = self.fault_of(0) { 2.0 * times } else { 1.0 };
-        let gap = self.setup.callers.after_asking(self.setup.rate * surge, &mut self.rng);
-        self.plan_ask(gap.map(|gap| due + gap));
-
-        let replica = self.rng.usize(..self.breakers.len());
-        let sample = Sample { asked: self.now, took: 0.0, real: false, tries: 0, replica };
-        let Ok(permit) = self.breakers[replica].acquire() else { return self.finish(sample) };
-        self.calls.insert(number, Call { permit, sample, tries: [None, None] });
-        // First, so that after a freeze the timer beats a reply that was waiting.
-        self.plan(self.now + self.setup.timeout, Step::Timeout(number));
-        self.send(number, self.balancers[replica].pick().unwrap());
-        self.plan_overdue(number);
-    }
-
-    fn send(&mut self, number: u64, attempt: Try<'a, usize>) {
-        let (pod, fault) = (*attempt.replica(), self.fault_of(*attempt.replica()));
-        let (takes, good) = self.pods[pod].answer(fault, self.now);
-        let call = self.calls.get_mut(&number).unwrap();
-        let turn = call.sample.tries;
-        call.tries[turn] = Some(attempt);
-        call.sample.tries += 1;
-        if takes < self.setup.timeout {
-            self.plan(self.now + takes, Step::Reply { call: number, turn, good });
+    fn send(&mut self, caller: usize, replica: usize) {
+        let is_limited =
+            self.setup.is_troubled(self.now) && self.in_flight[replica] >= self.setup.fixed_limit;
+        let permit = if is_limited { None } else { self.breakers[replica].acquire().ok() };
+        let (call, sent) = (self.calls.len(), permit.is_some());
+        self.run.samples.push(Sample { asked: self.now, took: 0.0, real: false, sent, replica });
+        self.calls.push(permit.map(|permit| (caller, permit)));
+        if !sent {
+            return self.ask_again(caller);
+        }
+        self.in_flight[replica] += 1;
+        self.plan(self.now + self.setup.timeout, Step::Timeout(call));
+        let quick = 0.002 * self.setup.timeout.min(1.0);
+        match self.service.take(call, self.setup.timeout) {
+            Reply::Failure => self.plan(self.now + quick, Step::Reply(call, false)),
+            Reply::Hit => self.plan(self.now + quick, Step::Reply(call, true)),
+            Reply::Never | Reply::Later => {}
         }
     }
 
-    fn plan_overdue(&mut self, number: u64) {
-        if let Some(patience) = self.calls[&number].tries[0].as_ref().and_then(Try::overdue_in) {
-            self.plan(self.now + patience.as_secs_f64(), Step::Overdue(number));
+    fn answer(&mut self, call: usize) {
+        if self.calls.get(call).is_some_and(Option::is_some) {
+            let delay = self.service.conditions.delay.draw(&mut self.dice);
+            self.plan(self.now + delay, Step::Reply(call, true));
         }
     }
 
-    fn overdue(&mut self, number: u64) {
-        let Some(call) = self.calls.get(&number).filter(|call| call.sample.tries == 1) else { return };
-        match call.tries[0].as_ref().unwrap().race() {
-            Some(second) => self.send(number, second),
-            None => self.plan_overdue(number),
-        }
-    }
-
-    fn reply(&mut self, number: u64, turn: usize, good: bool) {
-        let Some(call) = self.calls.get_mut(&number) else { return };
-        let outcome = if good { Outcome::Success } else { Outcome::Failure };
-        let attempt = call.tries[turn].take().unwrap();
-        if call.sample.tries == 2 {
-            attempt.record(outcome);
-        } else if let Some(second) = attempt.record_and_retry(outcome) {
-            return self.send(number, second);
-        }
-        match call.tries[1 - turn].take_if(|_| good) {
-            Some(other) => other.overtaken(),
-            None if call.tries[1 - turn].is_some() => return,
-            None => {}
-        }
-        self.end(number, outcome);
-    }
-
-    fn end(&mut self, number: u64, outcome: Outcome) {
-        let Some(Call { permit, sample, .. }) = self.calls.remove(&number) else { return };
+    fn end(&mut self, call: usize, outcome: Outcome) {
+        let Some((caller, permit)) = self.calls[call].take() else { return };
+        let sample = &mut self.run.samples[call];
+        (sample.took, sample.real) = (self.now - sample.asked, outcome == Outcome::Success);
+        self.in_flight[sample.replica] -= 1;
         let breaker = &self.breakers[sample.replica];
         let was = breaker.state();
         permit.record(outcome);
-        if (was, breaker.state()) == (State::Closed, State::Open) {
-            self.run.openings.push(self.now);
+        match (was, breaker.state()) {
+            (State::Closed, State::Open) => self.run.openings.push(self.now),
+            (State::HalfOpen, State::Closed) => self.run.closings.push(self.now),
+            _ => {}
         }
-        self.finish(Sample { took: self.now - sample.asked, real: outcome == Outcome::Success, ..sample });
+        self.ask_again(caller);
     }
 
-    fn finish(&mut self, sample: Sample) {
-        self.run.samples.push(sample);
-        self.plan_ask(self.setup.callers.after_answer().map(|pause| self.now + pause));
+    fn ask_again(&mut self, caller: usize) {
+        if let Some(pause) = self.setup.callers.after_answer(&mut self.dice) {
+            self.plan_ask(caller, self.now + pause);
+        }
     }
 }

@@ -26,15 +26,13 @@ impl Figures {
         let during: Vec<_> = run.asked(BEGINS, ends).collect();
         let real: Vec<&Sample> = during.iter().copied().filter(|sample| sample.real).collect();
         let percent = |count: usize| 100.0 * count as f64 / during.len() as f64;
-        let mut times: Vec<_> = real.iter().map(|sample| 1000.0 * sample.took).collect();
-        times.sort_by(f64::total_cmp);
-        let quantile = |share: f64| times.get((times.len() as f64 * share) as usize).copied().unwrap_or(0.0);
+        let quantile = |share| quantile(real.iter().map(|sample| 1000.0 * sample.took), share);
         let served = real.iter().filter(|sample| sample.asked + sample.took < ends).count();
         let through = |replica| real.iter().filter(|sample| sample.replica == replica).count();
         let least = (0..setup.replicas).map(through).min().unwrap();
         Self {
             real: percent(real.len()),
-            sent: percent(during.iter().map(|sample| sample.tries).sum()),
+            sent: percent(during.iter().filter(|sample| sample.sent).count()),
             served: 100.0 * served as f64 / (fault.capacity(setup.rate) * setup.lasts),
             lost: run.asked(ends, f64::MAX).filter(|sample| !sample.real).count() as f64 / setup.rate,
             median: quantile(0.5),
@@ -57,4 +55,11 @@ impl Figures {
             openings: mean(|run| run.openings),
         }
     }
+}
+
+/// Zero if there are no values.
+pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get((values.len() as f64 * share) as usize).or(values.last()).copied().unwrap_or(0.0)
 }

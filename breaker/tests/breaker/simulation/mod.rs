@@ -1,24 +1,29 @@
 //! Real breakers in virtual time, between modelled callers and a modelled service.
 
 mod callers;
+mod engine;
+mod faults;
 mod figures;
+pub mod replicas;
 mod service;
 mod world;
 
-use std::time::Duration;
+use std::ops::Range;
+use std::sync::Mutex;
 
-use fastrand::Rng;
-use halfopen_breaker::{Breaker, ManualClock, Policy};
+use halfopen_breaker::Policy;
 
 pub use callers::Callers;
-pub use figures::Figures;
-pub use service::Fault;
-use world::World;
+pub use faults::Fault;
+pub use figures::{Figures, quantile};
+pub use service::Time;
+pub use world::{Judged, World, between};
 
-/// When the fault begins. The run ends 10 s after it does.
+/// When a named fault begins.
 pub const BEGINS: f64 = 3.0;
 pub const SEEDS: u64 = 10;
 
+/// Times are in seconds.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub callers: Callers,
@@ -26,39 +31,48 @@ pub struct Setup {
     pub rate: f64,
     /// Of the caller, with a breaker each.
     pub replicas: usize,
-    /// Of the service, behind a balancer. They share its capacity.
-    pub pods: usize,
-    /// How many of them have the fault.
-    pub bad_pods: usize,
     pub timeout: f64,
     pub latency: f64,
+    /// The trouble begins, lasts, and is followed by this much more.
+    pub begins: f64,
     pub lasts: f64,
-    /// What the service is like before and after the fault.
+    pub after: f64,
+    /// What the service is like before and after a named fault.
     pub otherwise: Fault,
     /// The caller's own process stands still from the first time until the second.
     pub frozen: (f64, f64),
-    /// No call is asked for after this.
-    pub callers_leave: f64,
     pub policy: Policy,
-    /// Each replica's clock is ahead by up to this.
-    pub skew: f64,
+    pub max_in_flight: u32,
+    /// On each replica's calls in flight, during the trouble alone.
+    pub fixed_limit: u32,
 }
 
 pub const USUAL: Setup = Setup {
     callers: Callers::Random,
     rate: 200.0,
     replicas: 1,
-    pods: 1,
-    bad_pods: usize::MAX,
     timeout: 1.0,
     latency: 0.005,
+    begins: BEGINS,
     lasts: 20.0,
+    after: 10.0,
     otherwise: Fault::Well,
     frozen: (0.0, 0.0),
-    callers_leave: f64::MAX,
     policy: Policy::Adaptive,
-    skew: 0.0,
+    max_in_flight: u32::MAX,
+    fixed_limit: u32::MAX,
 };
+
+impl Setup {
+    pub fn is_troubled(&self, now: f64) -> bool {
+        (self.begins..self.begins + self.lasts).contains(&now)
+    }
+
+    /// No call is asked for after this.
+    pub fn ends(&self) -> f64 {
+        self.begins + self.lasts + self.after
+    }
+}
 
 /// One call, as its caller saw it.
 #[derive(Clone, Copy, Debug)]
@@ -66,16 +80,16 @@ pub struct Sample {
     pub asked: f64,
     pub took: f64,
     pub real: bool,
-    /// How often it reached the service; never, if it was refused.
-    pub tries: usize,
+    pub sent: bool,
     pub replica: usize,
 }
 
 #[derive(Default)]
 pub struct Run {
     pub samples: Vec<Sample>,
-    /// When a closed breaker opened.
+    /// When a closed breaker opened, and when one closed.
     pub openings: Vec<f64>,
+    pub closings: Vec<f64>,
 }
 
 impl Run {
@@ -84,7 +98,11 @@ impl Run {
     }
 
     pub fn refused(&self, from: f64) -> usize {
-        self.asked(from, f64::MAX).filter(|sample| sample.tries == 0).count()
+        self.asked(from, f64::MAX).filter(|sample| !sample.sent).count()
+    }
+
+    pub fn real(&self, from: f64) -> usize {
+        self.asked(from, f64::MAX).filter(|sample| sample.real).count()
     }
 }
 
@@ -98,18 +116,22 @@ pub fn runs(fault: Fault, setup: Setup) -> impl Iterator<Item = Run> {
 }
 
 pub fn run(fault: Fault, setup: Setup, seed: u64) -> Run {
-    let mut rng = Rng::with_seed(seed);
-    let builder =
-        Breaker::builder(Duration::from_secs_f64(setup.timeout)).max_in_flight(u32::MAX).policy(setup.policy);
-    let clocks: Vec<_> = (0..setup.replicas).map(|_| ManualClock::default()).collect();
-    let breakers: Vec<_> = clocks
-        .iter()
-        .map(|clock| builder.clone().clock(clock.clone()).seed(rng.u64(..)).build().unwrap())
-        .collect();
-    // So that no result hangs on where in the cycle of drains a fault begins.
-    let epoch = 100.0 * rng.f64();
-    clocks.iter().for_each(|clock| clock.advance(Duration::from_secs_f64(epoch + setup.skew * rng.f64())));
-    let balancers: Vec<_> = breakers.iter().map(Breaker::balancer).collect();
-    balancers.iter().for_each(|balancer| balancer.set_replicas(0..setup.pods));
-    World::new(fault, setup, rng, &breakers, &balancers).run(&clocks)
+    // A queue that the fault leaves behind drains no faster than it did.
+    let workers = fault.conditions(&setup, BEGINS + setup.lasts).workers;
+    let conditions = |now| match (setup.is_troubled(now), setup.otherwise) {
+        (true, _) => fault.conditions(&setup, now),
+        (false, Fault::Well) => service::Conditions { workers, ..Fault::Well.conditions(&setup, now) },
+        (false, otherwise) => otherwise.conditions(&setup, now),
+    };
+    engine::play(setup, conditions, seed)
+}
+
+pub fn in_parallel<T: Send>(seeds: Range<u64>, judge: impl Fn(u64) -> T + Sync) -> Vec<T> {
+    let seeds = Mutex::new(seeds);
+    let work = || std::iter::from_fn(|| seeds.lock().unwrap().next()).map(&judge).collect::<Vec<_>>();
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..std::thread::available_parallelism().unwrap().get()).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
 }

@@ -1,130 +1,178 @@
-//! A modelled replica of the service that is called.
+//! A modelled service: workers, and a queue in front of them.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 
 use fastrand::Rng;
 
-use super::{BEGINS, Setup};
-
+/// A time that is drawn for each call.
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
-    Well,
-    /// That share of calls fails at once.
-    Errors(f64),
-    /// That share of calls is never answered.
-    Hangs(f64),
-    /// Latency is uniform between the two.
-    Slow(f64, f64),
-    /// Latency is log-normal, with this median and 99th percentile.
-    Spread(f64, f64),
-    /// That share of calls takes that long.
-    SlowTail(f64, f64),
-    /// Latency creeps up to the first figure over the second, whatever the load.
-    SlowingDown(f64, f64),
-    /// Calls take that long, and that share fails at once.
-    SlowWithErrors(f64, f64),
-    /// Calls take that long, and that share is never answered.
-    SlowWithHangs(f64, f64),
-    /// Dead for that long, then well for as long.
-    Flapping(f64),
-    /// That many times the load it can carry, in one queue that serves callers who left.
-    Overload(f64),
-    /// The same, on workers whose jobs take a random time around the normal latency.
-    BusyWorkers(f64),
-    /// The same, on workers whose jobs now take a random time around the second figure.
-    SlowWorkers(f64, f64),
-    /// The same, but calls beyond a short queue are rejected at once.
-    Shedding(f64),
-    /// The same, but a queue beyond 300 ms knocks it over for a second.
-    Toppling(f64),
-    /// The service is unchanged, and the callers send that many times what it can carry.
-    Surge(f64),
-    /// One fault for the first 5 s, then another.
-    Then(&'static Fault, &'static Fault),
+pub enum Time {
+    Between(f64, f64),
+    Exponential(f64),
+    /// With this median, and this deviation of its logarithm.
+    LogNormal(f64, f64),
+    /// About the first, but that share of calls takes about the last.
+    Mixed(f64, f64, f64),
 }
 
-impl Fault {
-    /// Calls a second that the service can carry, given the callers' usual rate.
-    pub fn capacity(self, rate: f64) -> f64 {
+impl Time {
+    pub const NONE: Self = Self::Between(0.0, 0.0);
+
+    pub fn about(mean: f64) -> Self {
+        Self::Between(0.8 * mean, 1.2 * mean)
+    }
+
+    pub fn draw(self, rng: &mut Rng) -> f64 {
+        let exponential = |rng: &mut Rng| -(1.0 - rng.f64()).ln();
         match self {
-            Self::Surge(_) => 2.0 * rate,
-            Self::Overload(times)
-            | Self::BusyWorkers(times)
-            | Self::SlowWorkers(times, _)
-            | Self::Shedding(times)
-            | Self::Toppling(times) => rate / times,
-            Self::Then(_, then) => then.capacity(rate),
-            _ => rate,
+            Self::Between(least, most) => least + rng.f64() * (most - least),
+            Self::Exponential(mean) => mean * exponential(rng),
+            Self::LogNormal(median, deviation) => {
+                let normal = (2.0 * exponential(rng)).sqrt() * (std::f64::consts::TAU * rng.f64()).cos();
+                median * (deviation * normal).exp()
+            }
+            Self::Mixed(cheap, share, dear) => {
+                (if rng.f64() < share { dear } else { cheap }) * (0.95 + 0.1 * rng.f64())
+            }
         }
     }
 }
 
+/// What becomes of calls when there are more than workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Queue {
+    /// They wait their turn, and are served even if the caller has left.
+    InTurn,
+    /// The same, but a call whose caller has left is skipped.
+    Skipping,
+    /// Beyond this many waiting, a call is rejected at once.
+    Rejecting(usize),
+    /// Beyond this many waiting, the service is knocked over for a second.
+    Toppling(usize),
+    /// They share the workers, which lose up to this share of their speed as the crowd grows.
+    Shared(f64),
+}
+
+/// How things stand at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    /// The callers send this many times what they usually do.
+    pub demand: f64,
+    /// Calls a second from a caller with no breaker.
+    pub others: f64,
+    /// The shares of calls that fail at once, are never answered, and skip the queue.
+    pub errors: f64,
+    pub hangs: f64,
+    pub hits: f64,
+    /// What a call takes at any load.
+    pub delay: Time,
+    /// What it takes of a worker.
+    pub job: Time,
+    /// A fraction is a slower worker.
+    pub workers: f64,
+    pub speed: f64,
+    pub queue: Queue,
+}
+
+impl Conditions {
+    pub const IDLE: Self = Self {
+        demand: 1.0,
+        others: 0.0,
+        errors: 0.0,
+        hangs: 0.0,
+        hits: 0.0,
+        delay: Time::NONE,
+        job: Time::NONE,
+        workers: 1.0,
+        speed: 1.0,
+        queue: Queue::InTurn,
+    };
+}
+
+pub enum Reply {
+    Failure,
+    Hit,
+    Never,
+    /// Once [`Service::finish`] gives the call.
+    Later,
+}
+
+struct Job {
+    call: usize,
+    work: f64,
+    left_at: f64,
+}
+
 pub struct Service {
-    /// Its share of the callers' usual rate.
-    rate: f64,
-    latency: f64,
+    pub conditions: Conditions,
     rng: Rng,
-    /// When each worker is next free.
-    free: Vec<f64>,
+    now: f64,
+    waiting: VecDeque<Job>,
+    /// The work that a call would have had if it had run from the start.
+    progress: f64,
+    /// By the `progress` at which they end. The bits of positive floats sort as the floats do.
+    running: BinaryHeap<Reverse<(u64, usize)>>,
     down_until: f64,
 }
 
 impl Service {
-    pub fn new(setup: &Setup, rng: Rng) -> Self {
-        Self {
-            rate: setup.rate / setup.pods as f64,
-            latency: setup.latency,
-            rng,
-            free: vec![0.0],
-            down_until: 0.0,
+    pub fn new(rng: Rng) -> Self {
+        let (now, waiting, progress, running, down_until) = Default::default();
+        Self { conditions: Conditions::IDLE, rng, now, waiting, progress, running, down_until }
+    }
+
+    fn speed_of_each(&self) -> f64 {
+        let Conditions { workers, speed, queue, .. } = self.conditions;
+        let crowd = (self.running.len() as f64 / workers).max(1.0);
+        let loss = if let Queue::Shared(most) = queue { most * (crowd - 1.0) / (crowd + 9.0) } else { 0.0 };
+        speed * (1.0 - loss) / crowd
+    }
+
+    pub fn advance(&mut self, now: f64, conditions: Conditions) {
+        self.progress += (now - self.now) * self.speed_of_each();
+        (self.now, self.conditions) = (now, conditions);
+        self.start_jobs();
+    }
+
+    pub fn take(&mut self, call: usize, timeout: f64) -> Reply {
+        let Conditions { errors, hangs, hits, job, queue, .. } = self.conditions;
+        let (dice, work) = (self.rng.f64(), job.draw(&mut self.rng));
+        match queue {
+            _ if dice < errors || self.now < self.down_until => return Reply::Failure,
+            _ if dice < errors + hangs => return Reply::Never,
+            _ if self.rng.f64() < hits => return Reply::Hit,
+            Queue::Rejecting(most) if self.waiting.len() > most => return Reply::Failure,
+            Queue::Toppling(most) if self.waiting.len() > most => {
+                self.down_until = self.now + 1.0;
+                return Reply::Failure;
+            }
+            _ => self.waiting.push_back(Job { call, work, left_at: self.now + timeout }),
+        }
+        self.start_jobs();
+        Reply::Later
+    }
+
+    fn start_jobs(&mut self) {
+        let Conditions { workers, queue, .. } = self.conditions;
+        while (matches!(queue, Queue::Shared(_)) || (self.running.len() as f64) < workers)
+            && let Some(job) = self.waiting.pop_front()
+        {
+            if queue != Queue::Skipping || self.now < job.left_at {
+                self.running.push(Reverse(((self.progress + job.work).to_bits(), job.call)));
+            }
         }
     }
 
-    /// How long the reply takes, and whether it is a good one.
-    pub fn answer(&mut self, fault: Fault, now: f64) -> (f64, bool) {
-        let usual = self.latency * (0.8 + 0.4 * self.rng.f64());
-        let dice = self.rng.f64();
-        let error = (0.002, false);
-        let capacity = fault.capacity(self.rate);
-        // A queue left over from an overload still has to drain.
-        let backlog = (self.free.iter().copied().fold(f64::MAX, f64::min) - now).max(0.0);
-        match fault {
-            Fault::Well => (usual + backlog, true),
-            Fault::Errors(share) | Fault::SlowWithErrors(_, share) if dice < share => error,
-            Fault::Hangs(share) | Fault::SlowWithHangs(_, share) if dice < share => (f64::INFINITY, true),
-            Fault::SlowTail(share, delay) if dice < share => (delay, true),
-            Fault::Flapping(period) if (now - BEGINS) / period % 2.0 < 1.0 => error,
-            Fault::Toppling(_) if now < self.down_until => error,
-            Fault::Toppling(_) if backlog > 0.3 => {
-                self.down_until = now + 1.0;
-                error
-            }
-            Fault::Shedding(_) if backlog > 0.05 => error,
-            Fault::Errors(_) | Fault::Hangs(_) | Fault::SlowTail(..) | Fault::Flapping(_) => (usual, true),
-            Fault::Slow(least, most) => (least + dice * (most - least), true),
-            Fault::Spread(median, p99) => {
-                let angle = std::f64::consts::TAU * self.rng.f64();
-                let deviations = (-2.0 * (1.0 - dice).ln()).sqrt() * angle.cos();
-                (median * (p99 / median).powf(deviations / 2.326), true)
-            }
-            Fault::SlowingDown(to, over) => (usual + to * ((now - BEGINS) / over).min(1.0), true),
-            Fault::SlowWithErrors(delay, _) | Fault::SlowWithHangs(delay, _) => (delay + usual, true),
-            Fault::Overload(_) | Fault::Shedding(_) | Fault::Toppling(_) | Fault::Surge(_) => {
-                (self.queue(1.0, 1.0 / capacity, now) + usual, true)
-            }
-            Fault::BusyWorkers(_) => (self.pool(capacity, self.latency, dice, now), true),
-            Fault::SlowWorkers(_, job) => (self.pool(capacity, job, dice, now), true),
-            Fault::Then(first, then) => self.answer(if now < BEGINS + 5.0 { *first } else { *then }, now),
-        }
+    /// When the next job will end, if nothing changes.
+    pub fn next_finish(&self) -> Option<f64> {
+        let Reverse((ends, _)) = self.running.peek().filter(|_| self.conditions.speed > 0.0)?;
+        Some(self.now + (f64::from_bits(*ends) - self.progress).max(0.0) / self.speed_of_each())
     }
 
-    fn pool(&mut self, capacity: f64, job: f64, dice: f64, now: f64) -> f64 {
-        let workers = (capacity * job).round().max(1.0);
-        self.queue(workers, workers / capacity * (0.5 + dice), now)
-    }
-
-    fn queue(&mut self, workers: f64, job: f64, now: f64) -> f64 {
-        self.free.resize(workers as usize, 0.0);
-        let free = self.free.iter_mut().min_by(|a, b| a.total_cmp(b)).unwrap();
-        *free = free.max(now) + job;
-        *free - now
+    pub fn finish(&mut self) -> usize {
+        let Reverse((_, call)) = self.running.pop().unwrap();
+        self.start_jobs();
+        call
     }
 }

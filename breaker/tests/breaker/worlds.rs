@@ -1,0 +1,70 @@
+//! The default policy in worlds drawn at random. It was tuned on the seeds below 2,000.
+
+use std::fmt::{self, Display};
+use std::ops::Range;
+
+use crate::simulation::{Judged, World, in_parallel, quantile};
+
+struct Summary {
+    overloads: usize,
+    mean: f64,
+    tenth_percentile: f64,
+    worst: f64,
+    median_time: f64,
+    harmed_percent: f64,
+    most_harm: f64,
+}
+
+impl Summary {
+    fn of(worlds: &[(World, Judged)]) -> Self {
+        let overloads = || worlds.iter().filter_map(|(_, judged)| Some((judged.score?, judged.median)));
+        let scores = || overloads().map(|(score, _)| score);
+        let harms = || worlds.iter().map(|(_, judged)| judged.harm);
+        Self {
+            overloads: scores().count(),
+            mean: scores().sum::<f64>() / scores().count() as f64,
+            tenth_percentile: quantile(scores(), 0.1),
+            worst: quantile(scores(), 0.0),
+            median_time: quantile(overloads().map(|(_, median)| median), 0.5),
+            harmed_percent: 100.0 * harms().filter(|harm| *harm > 2.0).count() as f64 / worlds.len() as f64,
+            most_harm: quantile(harms(), 1.0),
+        }
+    }
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { overloads, mean, tenth_percentile, worst, median_time, harmed_percent, most_harm } = self;
+        write!(f, "| {overloads} | {mean:.1} | {tenth_percentile:.0} | {worst:.0} | {median_time:.2} ")?;
+        write!(f, "| {harmed_percent:.1}% | {most_harm:.0} |")
+    }
+}
+
+fn judge(seeds: Range<u64>) -> Vec<(World, Judged)> {
+    in_parallel(seeds, |seed| (World::draw(seed), World::draw(seed).judge()))
+}
+
+#[test]
+fn it_gets_near_the_best_fixed_limit_and_seldom_does_harm() {
+    let mut worlds = judge(2000..2120);
+    worlds.retain(|(world, _)| !world.lives_on_its_cache());
+    let all = Summary::of(&worlds);
+    assert!(all.mean >= 93.0 && all.tenth_percentile >= 85.0 && all.worst >= 50.0, "{all}");
+    assert!(all.median_time <= 0.2 && all.harmed_percent <= 5.0 && all.most_harm <= 15.0, "{all}");
+}
+
+#[test]
+#[ignore = "a report for the docs: make simulate"]
+fn report() {
+    let worlds = judge(2000..2800);
+    println!("| | Overloads | Mean score | Tenth percentile | Worst | Median time | Harmed | By at most |");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    let row = |name: &str, is_in: &dyn Fn(&World) -> bool| {
+        let worlds: Vec<_> = worlds.iter().filter(|(world, _)| is_in(world)).copied().collect();
+        println!("| {name} {}", Summary::of(&worlds));
+    };
+    row("All worlds", &|_| true);
+    row("Callers at random, or workers", &|world| !world.lives_on_its_cache() && !world.has_fans());
+    row("Callers in fans", &|world| !world.lives_on_its_cache() && world.has_fans());
+    row("Cache hits alone exceed the capacity", &World::lives_on_its_cache);
+}
