@@ -38,8 +38,8 @@ impl Queue {
 
         let near = (NEAR_MISS.1 / self.recent.rate()).clamp(NEAR_MISS.0, 0.35);
         let was_warned = first.slowest_answer.max(second.slowest_answer) > 1.0 - near;
-        let only_a_cache_answers =
-            self.recent.late() > MOST_TIMEOUTS && first.slowest_answer.min(second.slowest_answer) > 0.0;
+        let only_a_cache_answers = self.recent.late() > MOST_TIMEOUTS + doubt / 2.0
+            && first.slowest_answer.min(second.slowest_answer) > 0.0;
         let is_timing_out = (was_warned || only_a_cache_answers)
             && round.timeouts > 0.0
             && self.recent.late() > self.own_late + FEW_TIMEOUTS;

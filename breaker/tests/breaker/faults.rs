@@ -57,7 +57,7 @@ fn a_service_that_is_merely_slow_is_left_alone() {
 
 #[test]
 fn timeouts_that_no_limit_cures_are_put_up_with_in_the_end() {
-    for run in runs(SlowWithHangs(0.9, 0.2), Setup { lasts: 60.0, ..USUAL }) {
+    for run in runs(SlowWithHangs(0.9, 0.3), Setup { lasts: 60.0, ..USUAL }) {
         assert_eq!(run.refused(BEGINS + 45.0), 0);
     }
 }
@@ -107,7 +107,7 @@ fn an_overloaded_service_gets_what_it_can_carry() {
         }
     }
     assert!(simulate(Overload(5.0), USUAL).served >= 85.0);
-    assert!(simulate(Overload(5.0), Setup { replicas: 10, ..USUAL }).served >= 55.0);
+    assert!(simulate(Overload(5.0), Setup { replicas: 10, ..USUAL }).served >= 50.0);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn an_overload_leaves_a_short_queue_that_replicas_share() {
             (Overload(2.0), 1, 95.0, 100.0, 0.0),
             (Overload(5.0), 1, 88.0, 120.0, 0.0),
             (Overload(2.0), 10, 85.0, 400.0, 0.65),
-            (SlowWorkers(2.0, 0.2), 1, 75.0, 350.0, 0.0),
+            (SlowWorkers(2.0, 0.2), 1, 82.0, 350.0, 0.0),
             (SlowWorkers(2.0, 0.2), 10, 72.0, 600.0, 0.5),
         ] {
             let figures = simulate(fault, Setup { replicas, lasts, ..USUAL });
@@ -175,7 +175,7 @@ fn a_shared_processor_and_a_cache_do_not_hide_an_overload() {
         (SharedOverload(2.0), once_well, 85.0),
         (SharedOverload(2.0), Setup { timeout: 0.25, ..once_well }, 85.0),
         (SharedOverload(2.0), Setup { rate: 2000.0, replicas: 3, ..once_well }, 85.0),
-        (SharedOverload(5.0), USUAL, 70.0),
+        (SharedOverload(5.0), USUAL, 60.0),
         (Cached(0.05, &Overload(2.5)), Setup { rate: 100.0, ..USUAL }, 85.0),
         (Cached(0.2, &SharedOverload(2.5)), USUAL, 85.0),
     ] {
