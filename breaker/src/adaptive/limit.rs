@@ -22,15 +22,13 @@ const TIMEOUTS_WEIGH: f64 = 3.0;
 const BURST: f64 = 4.0;
 /// No queue lasts this long with nothing added to it.
 const IN_VAIN: f64 = 10.0;
-/// What it has learned fades over this time, and a limit that has gone unused for as long is forgotten.
+/// The best pace fades over this time, and a limit that has gone unused for as long is forgotten.
 pub(super) const MEMORY: f64 = 40.0;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limit {
     calls: f64,
     aim: f64,
-    /// The aim below which it was choked, which fades.
-    least_aim: f64,
     best_pace: f64,
     last_time: f64,
     since_stretch: f64,
@@ -44,7 +42,6 @@ impl Limit {
         Self {
             calls: pace * FIRST_AIM + SPARE_CALLS,
             aim: FIRST_AIM,
-            least_aim: 0.0,
             best_pace: pace,
             last_time,
             since_stretch: 0.0,
@@ -63,20 +60,16 @@ impl Limit {
         // The first calls of a burst see no others end, so their own pace is too low.
         let pace = if is_bursty { round.pace().max(recent.rate()) } else { round.pace() };
         let good_pace = recent.pace() * (1.0 - recent.late());
-        let fading = (-round.busy / MEMORY).exp();
-        self.best_pace = good_pace.max(self.best_pace * fading);
+        self.best_pace = good_pace.max(self.best_pace * (-round.busy / MEMORY).exp());
 
         if self.is_choking(round, queue, pace) {
             self.aim = self.aim.max(time * HEADROOM).min(1.0 + ALIKE);
             self.calls = self.calls.max(self.best_pace * self.aim.min(FIRST_AIM));
-            self.least_aim = time * (1.0 + ALIKE);
             // It may be out of reach now. If not, it is soon seen again.
             self.best_pace *= 1.0 - ALIKE / 2.0;
         } else {
             self.move_aim(round, is_bursty);
-            let floor = self.least_aim.max(queue.own_time * HEADROOM + SHORT_QUEUE);
-            self.aim = self.aim.min(1.0 + ALIKE).max(floor);
-            self.least_aim *= fading * cut_for_timeouts(round);
+            self.aim = self.aim.min(1.0 + ALIKE).max(queue.own_time * HEADROOM + SHORT_QUEUE);
             self.calls = self.calls.midpoint(pace * self.aim + SPARE_CALLS);
         }
         self.last_time = time;
@@ -88,7 +81,7 @@ impl Limit {
     fn is_choking(&self, round: &Round, queue: &Queue, pace: f64) -> bool {
         let (needed, had) = (self.best_pace * round.time(), pace * round.time());
         // A replica with a call or two in flight cannot tell its share's ups and downs from a fall.
-        let has_fallen = had < needed * (1.0 - ALIKE) - needed.sqrt() / 2.0;
+        let has_fallen = had < needed * (1.0 - ALIKE) - (needed / 2.0).sqrt();
         let is_steady = (round.time() / self.last_time).ln().abs() < ALIKE;
         round.refused > 0.0 && has_fallen && is_steady && queue.recent.late() < ALIKE
     }
@@ -108,7 +101,7 @@ impl Limit {
             self.aim *= (-refused).exp();
         }
         if time * HEADROOM > self.aim {
-            self.aim *= cut_for_timeouts(round);
+            self.aim *= (1.0 - TIMEOUTS_WEIGH * round.late()).max(0.5);
         }
         // So many refusals are mostly the same callers asking again, who may all fit in a longer queue.
         self.since_stretch += round.busy;
@@ -116,10 +109,6 @@ impl Limit {
             (self.aim, self.since_stretch) = (FIRST_AIM / HEADROOM, 0.0);
         }
     }
-}
-
-fn cut_for_timeouts(round: &Round) -> f64 {
-    (1.0 - TIMEOUTS_WEIGH * round.late()).max(0.5)
 }
 
 #[cfg(test)]
