@@ -178,7 +178,15 @@ impl Breaker {
 
     /// Makes a balancer for calls through this breaker, with its timeout and clock and no replicas yet.
     pub fn balancer<R: Clone + PartialEq>(&self) -> Balancer<R> {
-        Balancer::new(self.0.locked.lock().machine.settings(), self.0.clock.clone(), self.0.seed)
+        Balancer::new(self.clone(), self.0.seed)
+    }
+
+    pub(crate) fn note_replica_failed(&self) {
+        self.0.locked.lock().machine.rule_mut().on_replica_failed();
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.0.clock.now()
     }
 
     pub(crate) fn deadline(&self, ticket: Ticket) -> Instant {

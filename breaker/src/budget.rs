@@ -7,19 +7,18 @@ use crate::CallError;
 
 /// One second try that fails costs as much as this many successes earn.
 const PRICE: u32 = 5;
-const AT_FIRST: u32 = 3 * PRICE;
 const MOST: u32 = 20 * PRICE;
 
-/// A budget for second tries: those that fail spend it, and successes refill it. Clones share one.
+/// A budget for second tries: each is paid for first, and paid back if it works. Clones share one.
 ///
-/// Second tries are free while they work. Once they stop working there is one for every five
+/// Second tries are free while they work, 20 at a time. Once they stop working there is one for every five
 /// successes, so a service that is failing gets little more load than it would without them.
 #[derive(Clone, Debug)]
 pub struct RetryBudget(Arc<AtomicU32>);
 
 impl Default for RetryBudget {
     fn default() -> Self {
-        Self(Arc::new(AtomicU32::new(AT_FIRST)))
+        Self(Arc::new(AtomicU32::new(MOST)))
     }
 }
 
@@ -43,25 +42,33 @@ impl RetryBudget {
         F: Future<Output = Result<T, CallError<E>>>,
     {
         let result = match call().await {
-            Err(CallError::Failed(_)) if self.allows() => call().await.inspect_err(|_| self.spend()),
+            Err(CallError::Failed(_)) if self.withdraw() => call().await.inspect(|_| self.pay_back()),
             first => first,
         };
         result.inspect(|_| self.earn())
     }
 
-    /// Whether a second try may be made now.
-    pub fn allows(&self) -> bool {
+    pub(crate) fn has_one(&self) -> bool {
         self.0.load(Relaxed) >= PRICE
     }
 
-    /// A call has succeeded, at its first try or its second.
-    pub fn earn(&self) {
-        self.0.fetch_update(Relaxed, Relaxed, |balance| (balance < MOST).then_some(balance + 1)).ok();
+    /// Before the try, or calls that fail together would all find the budget full.
+    pub(crate) fn withdraw(&self) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |balance| balance.checked_sub(PRICE)).is_ok()
     }
 
-    /// A second try has failed.
-    pub fn spend(&self) {
-        self.0.fetch_update(Relaxed, Relaxed, |balance| Some(balance.saturating_sub(PRICE))).ok();
+    pub(crate) fn pay_back(&self) {
+        self.add(PRICE);
+    }
+
+    pub(crate) fn earn(&self) {
+        self.add(1);
+    }
+
+    fn add(&self, amount: u32) {
+        self.0
+            .fetch_update(Relaxed, Relaxed, |balance| (balance < MOST).then(|| MOST.min(balance + amount)))
+            .ok();
     }
 }
 
@@ -70,13 +77,13 @@ mod tests {
     use super::*;
 
     fn spend_all(budget: &RetryBudget) -> usize {
-        std::iter::from_fn(|| budget.allows().then(|| budget.spend())).count()
+        std::iter::from_fn(|| budget.withdraw().then_some(())).count()
     }
 
     #[test]
     fn five_successes_pay_for_one_failed_second_try_up_to_twenty() {
         let budget = RetryBudget::default();
-        assert_eq!(spend_all(&budget), 3);
+        assert_eq!(spend_all(&budget), 20);
         for (successes, second_tries) in [(4, 0), (1, 1), (1000, 20)] {
             (0..successes).for_each(|_| budget.earn());
             assert_eq!(spend_all(&budget), second_tries);

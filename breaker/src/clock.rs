@@ -62,6 +62,10 @@ pub(crate) struct Moment(u64);
 impl Moment {
     pub const ZERO: Self = Self(0);
 
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 * 1e-9
+    }
+
     /// Zero if `earlier` is later.
     #[inline]
     pub fn nanos_since(self, earlier: Self) -> u64 {

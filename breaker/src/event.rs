@@ -102,6 +102,12 @@ pub struct Transition {
     pub reason: Cow<'static, str>,
 }
 
+impl Transition {
+    pub(crate) fn now(from: Option<State>, state: State, seq: u64, cause: Reason) -> Self {
+        Self { state, from, seq, at: SystemTime::now(), cause, reason: cause.to_string().into() }
+    }
+}
+
 /// Why a breaker changed its state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(rename_all = "kebab-case"))]

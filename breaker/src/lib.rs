@@ -60,7 +60,7 @@ mod settings_error;
 mod snapshot;
 mod textbook;
 
-pub use balancer::{Balancer, ReplicaSnapshot, Tried, Try};
+pub use balancer::{Balancer, ReplicaSnapshot, Tried};
 pub use breaker::Breaker;
 pub use breakers::Breakers;
 pub use budget::RetryBudget;

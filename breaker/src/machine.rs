@@ -1,6 +1,6 @@
 //! The three states. The machine is told the time, and leaves judging calls to its [`Rule`].
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::clock::Moment;
 use crate::rule::{Call, Rule, Verdict};
@@ -19,7 +19,7 @@ pub(crate) struct Ticket {
     ended_before: u32,
 }
 
-pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
+pub(crate) struct Machine {
     /// The latest time that it was told. Threads may read the clock before they queue for the machine.
     now: Moment,
     last_asked: Moment,
@@ -32,7 +32,7 @@ pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
     totals: Totals,
 
     settings: Settings,
-    rule: Box<R>,
+    rule: Box<dyn Rule>,
     mode: Mode,
     entered: Transition,
     opened: Option<Transition>,
@@ -46,21 +46,13 @@ pub(crate) struct Machine<R: Rule + ?Sized = dyn Rule> {
     transition_counts: [[u64; 3]; 3],
 }
 
-impl<R: Rule + ?Sized> Machine<R> {
-    pub fn new(settings: Settings, rule: Box<R>) -> Self {
-        let (cause, reason) = (Reason::Started, Reason::Started.to_string().into());
+impl Machine {
+    pub fn new(settings: Settings, rule: Box<dyn Rule>) -> Self {
         Self {
             settings,
             rule,
             mode: Mode::Auto,
-            entered: Transition {
-                state: State::Closed,
-                from: None,
-                seq: 0,
-                at: SystemTime::now(),
-                cause,
-                reason,
-            },
+            entered: Transition::now(None, State::Closed, 0, Reason::Started),
             opened: None,
             next_ticket: 0,
             first_with_a_say: 0,
@@ -119,7 +111,7 @@ impl<R: Rule + ?Sized> Machine<R> {
 
     /// Why a call that came now would be refused.
     #[inline]
-    pub fn refusal(&self, now: Moment) -> Option<Refusal> {
+    fn refusal(&self, now: Moment) -> Option<Refusal> {
         let limit = match self.state() {
             State::Open if self.mode == Mode::Open => return Some(Refusal::ForcedOpen),
             State::Open if now < self.wait_ends => {
@@ -209,7 +201,7 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.start_over(Mode::Auto, Reason::Reset);
     }
 
-    pub fn replace(&mut self, settings: Settings, rule: Box<R>) {
+    pub fn replace(&mut self, settings: Settings, rule: Box<dyn Rule>) {
         self.settings = settings;
         self.rule = rule;
         if self.mode == Mode::Auto {
@@ -230,12 +222,11 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.write_off_calls_in_flight();
         let from = self.state();
         self.transition_counts[from as usize][state as usize] += u64::from(from != state);
-        let reason = match cause {
-            Reason::WaitOver => format!("on trial because {}", self.entered.reason),
-            _ => cause.to_string(),
-        };
-        let (seq, at) = (self.entered.seq + 1, SystemTime::now());
-        self.entered = Transition { state, from: Some(from), seq, at, cause, reason: reason.into() };
+        let next = Transition::now(Some(from), state, self.entered.seq + 1, cause);
+        let left = std::mem::replace(&mut self.entered, next);
+        if cause == Reason::WaitOver {
+            self.entered.reason = format!("on trial because {}", left.reason).into();
+        }
         if state == State::Closed {
             self.opened = None;
         } else if from == State::Closed {
@@ -248,8 +239,8 @@ impl<R: Rule + ?Sized> Machine<R> {
         self.written_off = self.in_flight;
     }
 
-    pub fn rule_mut(&mut self) -> &mut R {
-        &mut self.rule
+    pub fn rule_mut(&mut self) -> &mut dyn Rule {
+        &mut *self.rule
     }
 
     pub fn state(&self) -> State {

@@ -69,6 +69,9 @@ pub(crate) trait Rule: Send {
     /// A call is asked for after a while in which nothing happened, this long after the last one.
     fn on_pause(&mut self, _length: Duration) {}
 
+    /// A balancer has seen the first failure of one of several replicas.
+    fn on_replica_failed(&mut self) {}
+
     fn reset(&mut self) {}
 }
 

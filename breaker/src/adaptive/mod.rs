@@ -158,6 +158,10 @@ impl Rule for Adaptive {
         }
     }
 
+    fn on_replica_failed(&mut self) {
+        self.outage.excuse_one();
+    }
+
     fn reset(&mut self) {
         self.wait.succeeded();
         (self.outage, self.room, self.queue, self.limit, self.last_crowded) = Default::default();

@@ -41,6 +41,8 @@ pub(super) struct Outage {
     longest: (f64, Moment),
     /// The number of the last call sent that has succeeded.
     last_good: u64,
+    /// Failures since the last success that were news of one replica, and not of the service.
+    excused: u32,
 }
 
 impl Outage {
@@ -48,7 +50,7 @@ impl Outage {
         if let Some(run) = self.run.take() {
             self.learn_from(run, call.ended);
         }
-        self.calls = self.calls.saturating_add(1);
+        (self.calls, self.excused) = (self.calls.saturating_add(1), 0);
         self.last_good = self.last_good.max(call.number);
     }
 
@@ -80,7 +82,7 @@ impl Outage {
         run.length = run.length.saturating_add(1);
         run.last_sent = call.started;
 
-        let beyond_chance = f64::from(run.length) - chance.round();
+        let beyond_chance = f64::from(run.length) - chance.round() - f64::from(self.excused);
         let is_long = beyond_chance >= BUSY_RUN
             || (beyond_chance >= QUIET_RUN.0 && call.ended - run.first_sent >= QUIET_RUN.1);
         // Errors come back sooner than answers, so the calls still in flight get a hearing.
@@ -89,6 +91,10 @@ impl Outage {
             call.has_a_say && heard && (is_long || run.openings > 0 || self.calls < ENOUGH_CALLS);
         run.openings = run.openings.saturating_add(shows_outage.into());
         shows_outage.then_some(*run)
+    }
+
+    pub fn excuse_one(&mut self) {
+        self.excused = self.excused.saturating_add(1);
     }
 
     /// All but an outage that is under way.

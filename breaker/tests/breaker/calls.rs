@@ -72,7 +72,7 @@ fn a_blocking_call_needs_no_runtime_and_counts_as_a_timeout_if_it_is_late() {
 
 #[tokio::test]
 async fn retries_from_the_budget_mend_a_few_errors_and_add_little_to_many() {
-    for (share, least_real, most_sent) in [(0.1, 985, 1130), (0.6, 420, 1200), (1.0, 0, 1003)] {
+    for (share, least_real, most_sent) in [(0.1, 985, 1130), (0.6, 420, 1220), (1.0, 0, 1020)] {
         let (rig, budget, mut dice) =
             (Rig::new(Policy::None), RetryBudget::default(), fastrand::Rng::with_seed(1));
         let (mut real, mut sent) = (0, 0);
@@ -85,4 +85,15 @@ async fn retries_from_the_budget_mend_a_few_errors_and_add_little_to_many() {
         }
         assert!(real >= least_real && sent <= most_sent, "{share}: {real} real, {sent} sent");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn calls_that_fail_together_share_one_budget() {
+    let (rig, budget) = (Rig::new(Policy::None), RetryBudget::default());
+    let fail = async || {
+        tokio::time::sleep(TIMEOUT / 100).await;
+        Err::<(), ()>(())
+    };
+    futures_util::future::join_all((0..1000).map(|_| budget.retry(|| rig.breaker.call(fail())))).await;
+    assert_eq!(rig.breaker.snapshot().totals.failure, 1020);
 }

@@ -1,8 +1,10 @@
+mod balancer;
 mod callers;
 mod calls;
 mod config;
 mod events;
 mod faults;
+mod fleets;
 mod invariants;
 mod layer;
 mod named;
