@@ -49,6 +49,10 @@ impl BaseUrl {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 
+    pub fn port(&self) -> u16 {
+        self.0.port_or_known_default().unwrap_or_default()
+    }
+
     pub fn is_https(&self) -> bool {
         self.0.scheme() == "https"
     }
@@ -64,11 +68,7 @@ impl BaseUrl {
 
     /// `host:port`, which is safe to show: it leaves out any password.
     pub fn authority(&self) -> String {
-        format!(
-            "{}:{}",
-            self.0.host_str().unwrap_or_default(),
-            self.0.port_or_known_default().unwrap_or_default()
-        )
+        format!("{}:{}", self.0.host_str().unwrap_or_default(), self.port())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Outgoing HTTP that goes only where it is told: no proxy, no redirects.
 
 mod base_url;
-mod connection;
 mod origin;
 mod reply;
 mod resolver;
@@ -10,9 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use base_url::BaseUrl;
-pub use connection::{Connection, Lost};
 pub use origin::Origin;
-pub use reply::{cause, header_in, is_local_shortage, read_json, read_json_body};
+pub use reply::{cause, header_in, is_local_shortage, read_json};
 use reqwest::ClientBuilder;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use resolver::Resolver;
@@ -20,7 +18,7 @@ pub use resolver::{dialable, look_up};
 use rustls::{ClientConfig, RootCertStore};
 
 /// How long a connection is kept for another call.
-pub const IDLE_FOR: Duration = Duration::from_secs(4);
+const IDLE_FOR: Duration = Duration::from_secs(4);
 
 /// Makes clients cheaply, having read the system's certificates at most once.
 #[derive(Clone)]
@@ -64,6 +62,7 @@ impl Connector {
             .tls_backend_preconfigured(ClientConfig::clone(&self.0))
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
             .dns_resolver(Resolver::default())
             .pool_idle_timeout(IDLE_FOR)
     }

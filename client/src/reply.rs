@@ -3,8 +3,6 @@
 use std::error::Error;
 
 use halfopen_protocol::input::without_byte_order_mark;
-use http_body_util::BodyExt;
-use hyper::body::{Body, Bytes};
 use reqwest::Response;
 use serde::de::DeserializeOwned;
 
@@ -35,19 +33,10 @@ pub fn header_in<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
 }
 
 /// Reads a JSON body of at most `limit` bytes. The error never quotes the body.
-pub async fn read_json<T: DeserializeOwned>(response: Response, limit: usize) -> Result<T, String> {
-    read_json_body(reqwest::Body::from(response), limit).await
-}
-
-/// The same for the reply on a [`Connection`](crate::Connection).
-pub async fn read_json_body<T: DeserializeOwned>(
-    mut body: impl Body<Data = Bytes, Error: Error + 'static> + Unpin,
-    limit: usize,
-) -> Result<T, String> {
+pub async fn read_json<T: DeserializeOwned>(mut response: Response, limit: usize) -> Result<T, String> {
     // Copied as it comes: each piece that is kept would hold on to a whole read buffer.
     let mut text = Vec::new();
-    while let Some(frame) = body.frame().await {
-        let piece = frame.map_err(|error| cause(&error))?.into_data().unwrap_or_default();
+    while let Some(piece) = response.chunk().await.map_err(|error| cause(&error))? {
         if text.len() + piece.len() > limit {
             return Err(format!("the answer is longer than {limit} bytes"));
         }

@@ -22,18 +22,14 @@ pub async fn look_up(authority: &str) -> io::Result<Vec<SocketAddr>> {
 #[derive(Clone, Default)]
 pub(crate) struct Resolver(pub Arc<[SocketAddr]>);
 
-impl Resolver {
-    pub async fn addresses(self, host: String) -> io::Result<std::vec::IntoIter<SocketAddr>> {
-        let addresses =
-            if self.0.is_empty() { look_up(&format!("{host}:0")).await? } else { self.0.to_vec() };
-        Ok(addresses.into_iter())
-    }
-}
-
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let addresses = self.clone().addresses(name.as_str().into());
-        Box::pin(async { Ok(Box::new(addresses.await?) as _) })
+        let given = self.0.to_vec();
+        Box::pin(async move {
+            let addresses =
+                if given.is_empty() { look_up(&format!("{}:0", name.as_str())).await? } else { given };
+            Ok(Box::new(addresses.into_iter()) as _)
+        })
     }
 }
 

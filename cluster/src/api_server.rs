@@ -1,6 +1,5 @@
 //! The real API server, through kube.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,12 +95,14 @@ fn line_in(map: &ConfigMap) -> StoredLine {
 fn pods_in(slice: &EndpointSlice) -> Option<Vec<Pod>> {
     let label = slice.labels().get(SERVICE_LABEL)?;
     let service = [Service::Greeting, Service::Name].into_iter().find(|service| service.as_str() == label)?;
-    let port = u16::try_from(slice.ports.as_ref()?.first()?.port?).ok()?;
+    let ports: Vec<u16> =
+        slice.ports.as_ref()?.iter().filter_map(|port| port.port?.try_into().ok()).collect();
     let pods = slice.endpoints.iter().filter_map(|endpoint| {
         Some(Pod {
             service,
             name: endpoint.target_ref.as_ref().and_then(|pod| pod.name.clone()),
-            address: SocketAddr::new(endpoint.addresses.first()?.parse().ok()?, port),
+            ip: endpoint.addresses.first()?.parse().ok()?,
+            ports: ports.clone(),
             // Kubernetes says to read an unknown readiness as ready.
             ready: endpoint.conditions.as_ref().and_then(|conditions| conditions.ready).unwrap_or(true),
         })

@@ -6,7 +6,7 @@ mod api_server;
 mod follow;
 mod shared_line;
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 #[cfg(feature = "kube")]
@@ -45,7 +45,9 @@ pub struct View<T> {
 pub struct Pod {
     pub service: Service,
     pub name: Option<String>,
-    pub address: SocketAddr,
+    pub ip: IpAddr,
+    /// In no order.
+    pub ports: Vec<u16>,
     pub ready: bool,
 }
 

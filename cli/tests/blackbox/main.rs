@@ -16,6 +16,7 @@ mod local_trouble;
 mod metrics;
 mod monitoring;
 mod openapi;
+mod pools;
 mod replicas;
 mod rig;
 mod scenario;

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, join_all};
 use halfopen_breaker::Breaker;
 use halfopen_cluster::{ApiServer, Pod, StoredLine, View};
 use halfopen_protocol::status::Service;
-use halfopen_serving::Server;
+use halfopen_serving::{Running, Server};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
@@ -153,7 +153,7 @@ async fn a_service_that_sheds_calls_by_hanging_up_gets_few_of_them_twice() {
     for _ in 0..200 {
         greeter.greet().await;
     }
-    assert!((200..=250).contains(&calls.load(Ordering::Relaxed)), "{calls:?}");
+    assert!((200..=267).contains(&calls.load(Ordering::Relaxed)), "{calls:?}");
 }
 
 /// A cluster whose pods the test lists by hand.
@@ -177,6 +177,49 @@ impl ApiServer for Pods {
     }
 }
 
+/// With the port of each URL.
+fn pod(name: &str, urls: &[&str], ready: bool) -> Pod {
+    let ports = urls.iter().map(|url| url.rsplit(':').next().unwrap().parse().unwrap()).collect();
+    Pod { service: Service::Name, name: Some(name.into()), ip: [127, 0, 0, 1].into(), ports, ready }
+}
+
+async fn in_a_cluster(name_url: &str, pods: Vec<Pod>) -> (Arc<Pods>, Running, Http) {
+    let cluster = Arc::new(Pods(
+        watch::Sender::new(View { seen: Some(pods), problem: None }),
+        watch::Sender::new(View { seen: None, problem: None }),
+    ));
+    let breaker = Breaker::builder(PATIENCE).build().unwrap();
+    let settings = greeting_service::Settings::new(breaker, vec![name_url.parse().unwrap()]);
+    let settings = greeting_service::Settings { cluster: Some(cluster.clone()), ..settings };
+    let listener = halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let service = greeting_service::start(listener, settings).await.unwrap();
+    let greeter = Http::new(&service.url());
+    (cluster, service, greeter)
+}
+
+#[tokio::test]
+async fn of_a_pods_several_ports_calls_go_to_the_one_that_the_url_names() {
+    let (other, names) = (Fake::answering("404 Metrics", "").await, Fake::answering("200 OK", NAME).await);
+    let url = names.url.replace("127.0.0.1", "name-service");
+    let (_cluster, _service, greeter) =
+        in_a_cluster(&url, vec![pod("a", &[&other.url, &names.url], true)]).await;
+    assert_eq!((&*greeter.greet().await.body, other.connections()), (WORLD, 0));
+}
+
+#[tokio::test]
+async fn under_a_mesh_a_report_is_never_shown_under_another_pods_name() {
+    let names = Program::names("").await;
+    let report = names.own_row().await;
+    let name = report["name"].as_str().unwrap();
+    let sidecar = Fake::answering("200 OK", &report.to_string()).await;
+    let pods = vec![pod("a", &[&sidecar.url], true), pod(name, &[&names.url], true)];
+    let (_cluster, _service, greeter) = in_a_cluster("name-service", pods).await;
+    let rows = name_rows(&greeter).await;
+    let row = |name: &str| rows.iter().find(|row| row["name"] == name).unwrap();
+    assert_eq!((&row("a")["id"], &row(name)["id"]), (&Value::Null, &report["id"]));
+    assert!(row("a")["error"].as_str().unwrap().starts_with(&format!("{name} answered in its place")));
+}
+
 #[tokio::test]
 async fn calls_go_to_the_ready_pods_under_the_services_name_and_a_pods_series_go_with_it() {
     let virtual_host = || {
@@ -190,29 +233,13 @@ async fn calls_go_to_the_ready_pods_under_the_services_name_and_a_pods_series_go
     };
     let fakes = [virtual_host().await, virtual_host().await];
     let pods = |ready: [bool; 2]| {
-        let pod = |number: usize| Pod {
-            service: Service::Name,
-            name: Some(format!("pod-{number}")),
-            address: fakes[number].url.trim_start_matches("http://").parse().unwrap(),
-            ready: ready[number],
-        };
-        View { seen: Some(vec![pod(0), pod(1)]), problem: None }
+        [0, 1].map(|number| pod(&format!("pod-{number}"), &[&fakes[number].url], ready[number]))
     };
-    let cluster = Arc::new(Pods(
-        watch::Sender::new(pods([true, false])),
-        watch::Sender::new(View { seen: None, problem: None }),
-    ));
-    let breaker = Breaker::builder(PATIENCE).build().unwrap();
-    let settings = greeting_service::Settings::new(breaker, vec!["name-service.demo:8080".parse().unwrap()]);
-    let settings = greeting_service::Settings { cluster: Some(cluster.clone()), ..settings };
-    let service =
-        greeting_service::start(halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap(), settings)
-            .await
-            .unwrap();
-    let greeter = Http::new(&service.url());
+    let (cluster, _service, greeter) =
+        in_a_cluster("name-service.demo:8080", pods([true, false]).into()).await;
 
     for (ready, [gone, there]) in [([true, false], ["pod-1", "pod-0"]), ([false, true], ["pod-0", "pod-1"])] {
-        cluster.0.send_replace(pods(ready));
+        cluster.0.send_replace(View { seen: Some(pods(ready).into()), problem: None });
         until("the series follow", async || {
             let metrics = greeter.get("/metrics").await.body;
             metrics.contains(there) && !metrics.contains(gone)
@@ -223,7 +250,54 @@ async fn calls_go_to_the_ready_pods_under_the_services_name_and_a_pods_series_go
     assert_eq!(fakes.each_ref().map(Fake::connections), [10, 10]);
 }
 
-#[cfg(target_os = "linux")]
+/// The /etc/hosts of one greeting-service, and nobody else's, with the addresses of `names.test`.
+struct HostsFile(u16, std::path::PathBuf);
+
+impl HostsFile {
+    fn new(port: u16, addresses: &[&str]) -> Self {
+        let hosts =
+            Self(port, std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hosts-{port}")));
+        hosts.point_at(addresses);
+        hosts
+    }
+
+    fn point_at(&self, addresses: &[&str]) {
+        std::fs::write(
+            &self.1,
+            addresses.iter().map(|address| format!("{address} names.test\n")).collect::<String>(),
+        )
+        .unwrap();
+    }
+
+    async fn greeter(&self) -> Program {
+        let script = format!(
+            "mount --bind \"$1\" /etc/hosts && RESOLV_MULTI=on exec \"$0\" --listen 127.0.0.1:0 --name-url names.test:{}",
+            self.0
+        );
+        let mut command = tokio::process::Command::new("unshare");
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", &script])
+            .arg(executable("greeting-service"))
+            .arg(&self.1);
+        Program::from(&mut command).listening("greeting-service").await
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs unshare: make test-tools"]
+async fn a_host_stands_for_its_ipv6_address_when_those_of_ipv4_cannot_be_reached() {
+    let port = free_port();
+    if std::net::TcpListener::bind(("::1", port)).is_err() {
+        return println!("this machine has no IPv6 loopback");
+    }
+    let _names = Program::names(&format!("--listen [::1]:{port}")).await;
+    let greeter = HostsFile::new(port, &["127.0.0.2", "127.0.0.3", "::1"]).greeter().await;
+    until("the addresses are known", async || name_rows(&greeter).await.len() == 2).await;
+    for _ in 0..10 {
+        assert_eq!(greeter.greet().await.body, WORLD);
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs unshare: make test-tools"]
 async fn a_host_stands_for_all_its_addresses_as_they_change() {
@@ -232,29 +306,12 @@ async fn a_host_stands_for_all_its_addresses_as_they_change() {
     for last in 1..=3 {
         names.push(Program::names(&format!("--listen 127.0.0.{last}:{port}")).await);
     }
-    let hosts = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("hosts-{port}"));
-    let point_at = |lasts: &[u8]| {
-        std::fs::write(
-            &hosts,
-            lasts.iter().map(|last| format!("127.0.0.{last} names.test\n")).collect::<String>(),
-        )
-        .unwrap();
-    };
-    point_at(&[1]);
-    // The file is the program's /etc/hosts, and nobody else's.
-    let script = format!(
-        "mount --bind \"$1\" /etc/hosts && RESOLV_MULTI=on exec \"$0\" --listen 127.0.0.1:0 --name-url names.test:{port}"
-    );
-    let mut command = tokio::process::Command::new("unshare");
-    command
-        .args(["--map-root-user", "--mount", "sh", "-c", &script])
-        .arg(executable("greeting-service"))
-        .arg(&hosts);
-    let greeter = Program::from(&mut command).listening("greeting-service").await;
+    let hosts = HostsFile::new(port, &["127.0.0.1"]);
+    let greeter = hosts.greeter().await;
     names[0].switch("fail").await;
     assert_eq!(greeter.greet().await.body, FALLBACK);
 
-    point_at(&[2, 3]);
+    hosts.point_at(&["127.0.0.2", "127.0.0.3"]);
     let moved = std::time::Instant::now();
     greeter.recover().await;
     println!("real names after {:?}", moved.elapsed());

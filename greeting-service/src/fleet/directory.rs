@@ -12,11 +12,12 @@ use halfopen_protocol::input::{is_plain_word, list_items, quoted};
 use halfopen_protocol::status::Service;
 use halfopen_serving::Server;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::listing::{Listing, Place};
 
-const LOOK_UP_EVERY: Duration = Duration::from_secs(1);
+/// A host is looked up again after the first if anything has failed, and otherwise after both.
+const LOOK_UP_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 
 /// One `host:port` of `HALFOPEN_PEERS`.
 #[derive(Clone, Debug)]
@@ -73,11 +74,16 @@ impl Directory {
         let own_service = name_urls.iter().find(is_own).cloned();
         let others = name_urls.iter().filter(|url| !is_own(url)).map(|url| (Service::Name, url.clone()));
         let hosts = others.chain(peers.into_iter().map(|peer| (Service::Greeting, peer.0)));
+        let doubts = watch::Sender::new(());
         let mut sources = Sources {
-            hosts: hosts.map(|(service, url)| Host::follow(server, service, url)).collect(),
+            hosts: hosts
+                .map(|(service, url)| Host::follow(server, service, url, doubts.subscribe()))
+                .collect(),
             pods: cluster.map(|cluster| cluster.follow_pods(server)),
             own_service,
             connector: Connector::to(name_urls)?,
+            own_port: server.instance.address.port(),
+            doubts,
             next_id: 0,
         };
         let (publisher, directory) = watch::channel(Arc::new(sources.list(&Listings::default())));
@@ -114,17 +120,21 @@ struct Host {
 }
 
 impl Host {
-    fn follow(server: &mut Server, service: Service, url: BaseUrl) -> Self {
+    fn follow(server: &mut Server, service: Service, url: BaseUrl, mut doubts: watch::Receiver<()>) -> Self {
         let (publisher, found) = watch::channel(View { seen: None, problem: None });
         let (by_name, authority) = (Place::by_name(service, &url), url.authority());
         server.spawn(async move {
             while url.domain().is_some() {
+                doubts.mark_unchanged();
                 let found = look_up(&authority).await;
                 // A lookup that fails takes away no replica that works.
                 let seen = found.as_ref().ok().or(publisher.borrow().seen.as_ref()).cloned();
                 let view = View { seen, problem: found.err().map(|error| error.to_string()) };
                 publisher.send_if_modified(|last| std::mem::replace(last, view.clone()) != view);
-                sleep(LOOK_UP_EVERY).await;
+                sleep(LOOK_UP_AFTER.0).await;
+                if view.problem.is_none() {
+                    timeout(LOOK_UP_AFTER.1, doubts.changed()).await.ok();
+                }
             }
             std::future::pending().await
         });
@@ -133,14 +143,12 @@ impl Host {
 
     fn places(&self) -> Vec<Place> {
         let all = self.found.borrow().seen.clone().unwrap_or_default();
-        let at = |addresses| Place { addresses, ..self.by_name.clone() };
-        // A host with both kinds of address, such as localhost, is not twice as many replicas.
-        match all.iter().filter(|address| address.is_ipv4()).count() {
-            0 if all.is_empty() => vec![self.by_name.clone()],
-            0 => all.iter().map(|address| at(vec![*address])).collect(),
-            1 => vec![at(all)],
-            _ => all.iter().filter(|address| address.is_ipv4()).map(|address| at(vec![*address])).collect(),
-        }
+        let (v4, v6): (Vec<_>, Vec<_>) = all.into_iter().partition(SocketAddr::is_ipv4);
+        // A host with both kinds of address, such as localhost, is not twice as many replicas: each is
+        // reached at whichever of a pair works.
+        let replicas = if v4.is_empty() { v6.len().max(1) } else { v4.len() };
+        let pair = |number| [v6.get(number), v4.get(number)].into_iter().flatten().copied().collect();
+        (0..replicas).map(|number| Place { addresses: pair(number), ..self.by_name.clone() }).collect()
     }
 }
 
@@ -149,7 +157,9 @@ struct Sources {
     pods: Option<watch::Receiver<View<Vec<Pod>>>>,
     /// The URL that stands for name-service's pods.
     own_service: Option<BaseUrl>,
+    own_port: u16,
     connector: Connector,
+    doubts: watch::Sender<()>,
     next_id: u64,
 }
 
@@ -177,7 +187,8 @@ impl Sources {
             if problem.is_some() || !for_calls.iter().any(|place| place.pod.is_some()) {
                 for_calls.push(service.clone());
             }
-            all.extend(seen.is_none().then_some(service));
+            let is_unlisted = |pod: &Pod| pod.service == Service::Name && self.place_of(pod).is_none();
+            all.extend(seen.as_ref().is_none_or(|pods| pods.iter().any(is_unlisted)).then_some(service));
         }
 
         let mut known: Vec<_> = before.all.iter().chain(&before.for_calls).cloned().collect();
@@ -190,14 +201,22 @@ impl Sources {
     }
 
     fn place_of(&self, pod: &Pod) -> Option<Place> {
-        let url = match pod.service {
-            Service::Greeting => pod.address.into(),
-            Service::Name => self.own_service.clone()?,
+        let wanted = match pod.service {
+            Service::Greeting => self.own_port,
+            Service::Name => self.own_service.as_ref()?.port(),
         };
+        // The pods' ports need not be the Service's. If it has several and none matches, only it knows which is meant.
+        let port = if let [only] = pod.ports[..] {
+            only
+        } else {
+            *pod.ports.iter().find(|port| **port == wanted)?
+        };
+        let address = SocketAddr::new(pod.ip, port);
+        let url = self.own_service.clone().filter(|_| pod.service == Service::Name).unwrap_or(address.into());
         Some(Place {
             service: pod.service,
             url,
-            addresses: vec![pod.address],
+            addresses: vec![address],
             pod: pod.name.clone(),
             ready: pod.ready,
         })
@@ -209,7 +228,12 @@ impl Sources {
         for place in places {
             let listing = known.iter().find(|listing| listing.place == place).cloned().unwrap_or_else(|| {
                 self.next_id += 1;
-                known.push(Arc::new(Listing::new(self.next_id, place, self.connector.clone())));
+                known.push(Arc::new(Listing::new(
+                    self.next_id,
+                    place,
+                    self.connector.clone(),
+                    self.doubts.clone(),
+                )));
                 known[known.len() - 1].clone()
             });
             if !listings.iter().any(|listed| {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use halfopen_client::{BaseUrl, Connector, Origin};
 use halfopen_protocol::NotReached;
 use halfopen_protocol::status::Service;
+use tokio::sync::watch;
 
 /// What was found of a replica.
 #[derive(Clone, PartialEq)]
@@ -33,16 +34,18 @@ pub struct Listing {
     pub address: String,
     pub origin: Origin,
     has_answered: AtomicBool,
+    doubts: watch::Sender<()>,
 }
 
 impl Listing {
-    pub fn new(id: u64, place: Place, connector: Connector) -> Self {
+    pub fn new(id: u64, place: Place, connector: Connector, doubts: watch::Sender<()>) -> Self {
         Self {
             id,
             address: place.addresses.last().map_or(place.url.authority(), ToString::to_string),
             origin: Origin::new(&place.url, &place.addresses, connector),
             place,
             has_answered: AtomicBool::new(false),
+            doubts,
         }
     }
 
@@ -52,6 +55,11 @@ impl Listing {
 
     pub fn not_reached(&self, error: impl Display) -> NotReached {
         NotReached { replica: self.name().into(), error: error.to_string() }
+    }
+
+    /// After a failure, it may have moved.
+    pub fn doubt_address(&self) {
+        self.doubts.send_replace(());
     }
 
     pub fn note_answer(&self) {

@@ -64,7 +64,7 @@ impl Gatherer {
         // This replica does not ask itself, or under load it could find itself unreachable.
         let (own, others): (Vec<_>, Vec<_>) =
             listings.all.iter().partition(|listing| is_this_replica(listing, instance));
-        let mut replicas = join_all(others.into_iter().map(|listing| ask(listing))).await;
+        let mut replicas = join_all(others.into_iter().map(|listing| ask(listing, &listings.all))).await;
         let row = self.reporter.row();
         replicas.insert(0, if let Some(listing) = own.first() { as_listed(row, listing) } else { row });
 
@@ -96,7 +96,7 @@ fn as_listed(row: Replica, listing: &Listing) -> Replica {
     }
 }
 
-async fn ask(listing: &Listing) -> Replica {
+async fn ask(listing: &Listing, all: &[Arc<Listing>]) -> Replica {
     let service = listing.place.service;
     let without_report = |reachable, error| Replica {
         service,
@@ -111,7 +111,10 @@ async fn ask(listing: &Listing) -> Replica {
     let request = listing.origin.request(Method::GET, "/api/replica", None).timeout(ANSWER_DEADLINE);
     let response = match request.send().await {
         Ok(response) => response,
-        Err(error) => return without_report(false, cause(&error)),
+        Err(error) => {
+            listing.doubt_address();
+            return without_report(false, cause(&error));
+        }
     };
     let status = response.status();
     if status.is_server_error() {
@@ -119,6 +122,13 @@ async fn ask(listing: &Listing) -> Replica {
     }
     match read_json::<Replica>(response, MAX_REPORT).await {
         Ok(row) if status.is_success() && row.service == service && row.report.is_some() => {
+            let is_another = |other: &Arc<Listing>| other.place.pod.as_ref() == Some(&row.name);
+            if listing.name() != row.name && listing.place.pod.is_some() && all.iter().any(is_another) {
+                return without_report(
+                    true,
+                    format!("{} answered in its place, as happens under a mesh", row.name),
+                );
+            }
             as_listed(row, listing)
         }
         _ => without_report(

@@ -125,7 +125,7 @@ async fn send(
     last_behind: Arc<Mutex<Option<Instant>>>,
 ) {
     let own_place = Place::by_name(Service::Greeting, &dialable(peers.instance.address).into());
-    let own = Arc::new(Listing::new(0, own_place, Connector::plain()));
+    let own = Arc::new(Listing::new(0, own_place, Connector::plain(), Default::default()));
     let most = most_unanswered(peers.instance.options.max_connections) as usize;
     let (mut arrivals, mut unanswered) = (Arrivals::new(rate, fastrand::u64(..)), JoinSet::new());
     let (mut targets, mut targets_end) = (Vec::new(), Instant::now());

@@ -1,14 +1,15 @@
 //! name-service's replicas: which one gets a call, the call itself, and their switch.
 
 pub mod call;
-mod connections;
+mod clients;
 pub mod switch;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use call::NameError;
-use connections::Connections;
-use halfopen_breaker::{Balancer, Outcome};
+use clients::Clients;
+use halfopen_breaker::{Balancer, Outcome, Tried};
 
 use crate::fleet::directory::Directory;
 use crate::fleet::listing::Listing;
@@ -32,19 +33,30 @@ pub fn follow(directory: &Directory, balancer: NameBalancer) -> impl Future<Outp
 /// One worker's way to name-service.
 pub struct Upstream {
     balancer: NameBalancer,
-    connections: Connections,
+    clients: Clients,
 }
 
 impl Upstream {
     pub fn new(balancer: NameBalancer) -> Self {
-        Self { balancer, connections: Connections::start() }
+        Self { balancer, clients: Clients::default() }
     }
 
     pub async fn fetch(&self) -> Result<String, NameError> {
         let classify = |reply: &Result<_, NameError>| {
             reply.as_ref().map_or_else(|error| error.tried, |_| Outcome::Success.into())
         };
-        let send = async |replica: Arc<Listing>| call::fetch(&self.connections, &replica).await;
+        let lost_a_connection = Cell::new(false);
+        let send = async |replica: Arc<Listing>| {
+            let mut lent = if lost_a_connection.get() {
+                Clients::lend_a_new_connection(&replica)
+            } else {
+                self.clients.lend(&replica)
+            };
+            let reply = call::fetch(&lent).await;
+            lent.went_well = reply.is_ok();
+            lost_a_connection.set(classify(&reply) == Tried::ConnectionLost);
+            reply
+        };
         let reply = self.balancer.call(send, classify).await;
         reply.unwrap_or_else(|| Err("name-service has no replicas".to_owned().into()))
     }
