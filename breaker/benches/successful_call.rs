@@ -59,7 +59,25 @@ async fn answer(waits: bool) -> Result<http::Response<()>, Infallible> {
     Ok(http::Response::new(()))
 }
 
+/// Nanoseconds for each call while that many tasks take turns at one slot.
+fn time_waiters(waiters: u32) -> f64 {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let breaker = Breaker::builder(TIMEOUT).max_in_flight(1).build().unwrap().waiting(TIMEOUT * 60);
+    let (started, calls) = (Instant::now(), CALLS / 10);
+    runtime.block_on(async {
+        let work = |breaker: Breaker| async move {
+            for _ in 0..calls / waiters {
+                breaker.call(answer(true)).await.unwrap();
+            }
+        };
+        (0..waiters).map(|_| work(breaker.clone())).collect::<tokio::task::JoinSet<_>>().join_all().await
+    });
+    started.elapsed().as_secs_f64() * 1e9 / f64::from(calls)
+}
+
 fn main() {
+    compare("A call among 10,000 that wait", "among 10", || time_waiters(10_000), || time_waiters(10));
+
     let (ours, failsafe) = (Breaker::builder(TIMEOUT).build().unwrap(), failsafe::Config::new().build());
     for threads in [1, 2] {
         compare(

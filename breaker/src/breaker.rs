@@ -2,6 +2,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -13,6 +14,8 @@ use crate::clock::{Clock, Moment};
 use crate::guarded::Guarded;
 use crate::machine::{Machine, Ticket};
 use crate::observers::Observers;
+use crate::settings::DAY;
+use crate::waiting::Line;
 use crate::{
     Balancer, Builder, CallError, Event, Mode, Outcome, Permit, Policy, Refusal, Settings, SettingsError,
     Snapshot, State, TimedOut, Transition,
@@ -20,12 +23,20 @@ use crate::{
 
 /// A circuit breaker for one service. Clones share one state.
 #[derive(Clone)]
-pub struct Breaker(pub(crate) Arc<Shared>);
+pub struct Breaker {
+    pub(crate) shared: Arc<Shared>,
+    /// For how long this handle's async calls wait for leave.
+    pub(crate) waits: Option<Duration>,
+}
 
 pub(crate) struct Shared {
     name: Arc<str>,
     locked: Mutex<Locked>,
     observers: Observers,
+    pub line: Line,
+    /// For a look that takes no lock.
+    is_closed: AtomicBool,
+    pub shadow: bool,
     clock: Clock,
     timeout: Duration,
     seed: u64,
@@ -48,15 +59,41 @@ impl Breaker {
     }
 
     pub(crate) fn new(name: Arc<str>, machine: Machine, clock: Clock, seed: u64) -> Self {
-        let timeout = machine.settings().timeout;
+        let Settings { timeout, shadow, .. } = machine.settings();
         let locked = Mutex::new(Locked { machine, announced: 0, subscribers: None });
-        Self(Arc::new(Shared { name, locked, observers: Observers::default(), clock, timeout, seed }))
+        let (observers, line, is_closed) = (Observers::default(), Line::default(), true.into());
+        let shared = Shared { name, locked, observers, line, is_closed, shadow, clock, timeout, seed };
+        Self { shared: Arc::new(shared), waits: None }
+    }
+
+    /// A handle to the same breaker whose async calls wait up to `at_most` for leave before they are
+    /// refused, in a layer or middleware too. The timeout starts when the call does.
+    ///
+    /// They take turns, keep to what the service can carry, and give way to calls that do not wait. A
+    /// wait counts as no refusal. At most 16,384 wait at once, each for at most a day.
+    ///
+    /// ```
+    /// use halfopen_breaker::Breaker;
+    /// use std::time::Duration;
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> anyhow::Result<()> {
+    /// let breaker = Breaker::builder(Duration::from_secs(1)).max_in_flight(1).build()?;
+    /// let batch = breaker.waiting(Duration::from_secs(60));
+    /// let item = || batch.run(async { anyhow::Ok(tokio::task::yield_now().await) });
+    /// tokio::try_join!(item(), item(), item())?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[must_use]
+    pub fn waiting(&self, at_most: Duration) -> Self {
+        Self { shared: self.shared.clone(), waits: Some(at_most.min(DAY)) }
     }
 
     fn act<T>(&self, action: impl FnOnce(&mut Machine) -> T) -> T {
-        let mut locked = self.0.locked.lock();
+        let mut locked = self.shared.locked.lock();
         let result = action(&mut locked.machine);
         self.unlock(locked);
+        self.shared.line.wake_the_first();
         result
     }
 
@@ -72,12 +109,13 @@ impl Breaker {
     fn announce_transition(&self, mut locked: MutexGuard<'_, Locked>) {
         let transition = locked.machine.entered().clone();
         locked.announced = transition.seq;
+        self.shared.is_closed.store(transition.state == State::Closed, Relaxed);
         // Queued under the lock, which orders them; subscribers take them in their own time.
         if let Some(subscribers) = &locked.subscribers {
             subscribers.send(transition.clone()).ok();
         }
         drop(locked);
-        self.0.observers.tell(|| Event::Transition(&transition));
+        self.shared.observers.tell(|| Event::Transition(&transition));
     }
 
     /// Runs `call` if the breaker allows it, for at most the timeout. Every `Err` is a failure.
@@ -108,7 +146,9 @@ impl Breaker {
         call: impl Future<Output = Result<T, E>>,
         classify: impl FnOnce(&Result<T, E>) -> Outcome,
     ) -> Result<T, CallError<E>> {
-        let mut call = pin!(Guarded::new(self.acquire().map_err(CallError::Refused)?, call));
+        // Boxed, so that the usual call does not carry the room for a wait.
+        let permit = if self.may_wait() { Box::pin(self.wait_for_leave()).await } else { self.acquire() };
+        let mut call = pin!(Guarded::new(permit.map_err(CallError::Refused)?, call));
         let mut classify = Some(classify);
         let mut classify = |result: &_| classify.take().expect("a call ends once")(result);
         let ended = poll_fn(|context| call.as_mut().poll(context, &mut classify)).await;
@@ -151,72 +191,94 @@ impl Breaker {
         result.map_err(CallError::Failed)
     }
 
-    /// Asks for leave to make one call. Needs no runtime; ending the call by the
+    /// Asks for leave to make one call. Needs no runtime, and never waits; ending the call by the
     /// [`timeout`](Self::timeout) is up to the caller.
     #[inline(always)]
     pub fn acquire(&self) -> Result<Permit<'_>, Refusal> {
-        let mut locked = self.0.locked.lock();
-        let admitted = locked.machine.admit(self.0.clock.now());
+        let mut locked = self.shared.locked.lock();
+        let admitted = locked.machine.admit(self.shared.clock.now(), self.waits.is_some());
         self.unlock(locked);
         match admitted {
             Ok(ticket) => Ok(Permit::new(self, ticket)),
             Err(refusal) => {
-                self.0.observers.tell(|| Event::Call { ending: refusal.into(), latency: Duration::ZERO });
+                self.shared
+                    .observers
+                    .tell(|| Event::Call { ending: refusal.into(), latency: Duration::ZERO });
                 Err(refusal)
             }
         }
     }
 
     #[inline(always)]
+    pub(crate) fn may_wait(&self) -> bool {
+        self.waits.is_some() && !self.shared.shadow
+    }
+
+    /// Leave, or else when to ask again even if no call has ended.
+    pub(crate) fn offer(&self, has_waited: bool) -> Result<Permit<'_>, Option<Instant>> {
+        let mut locked = self.shared.locked.lock();
+        let offered = locked.machine.offer(self.now(), has_waited);
+        self.unlock(locked);
+        offered.map(|ticket| Permit::new(self, ticket)).map_err(|at| Some(self.shared.clock.on_tokios(at?)))
+    }
+
+    #[cfg(feature = "tower")]
+    #[inline(always)]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.shared.is_closed.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(crate) fn settle(&self, ticket: Ticket, outcome: Outcome) {
-        let mut locked = self.0.locked.lock();
-        let now = self.0.clock.now();
+        let mut locked = self.shared.locked.lock();
+        let now = self.shared.clock.now();
         locked.machine.settle(ticket, outcome, now);
         self.unlock(locked);
-        self.0.observers.tell(|| Event::Call { ending: outcome.into(), latency: now - ticket.started });
+        self.shared.line.wake_the_first();
+        self.shared.observers.tell(|| Event::Call { ending: outcome.into(), latency: now - ticket.started });
     }
 
     /// Makes a balancer for calls through this breaker, with its timeout and clock and no replicas yet.
     pub fn balancer<R: Clone + PartialEq>(&self) -> Balancer<R> {
-        Balancer::new(self.clone(), self.0.seed)
+        Balancer::new(self.clone(), self.shared.seed)
     }
 
     pub(crate) fn note_replica_failed(&self) {
-        self.0.locked.lock().machine.rule_mut().on_replica_failed();
+        self.shared.locked.lock().machine.rule_mut().on_replica_failed();
     }
 
     pub(crate) fn now(&self) -> Moment {
-        self.0.clock.now()
+        self.shared.clock.now()
     }
 
     pub(crate) fn deadline(&self, ticket: Ticket) -> Instant {
-        self.0.clock.on_tokios(ticket.started + self.0.timeout)
+        self.shared.clock.on_tokios(ticket.started + self.shared.timeout)
     }
 
     /// Its state, and when a call was last asked for.
     pub(crate) fn last_asked(&self) -> (State, Moment) {
-        let machine = &self.0.locked.lock().machine;
+        let machine = &self.shared.locked.lock().machine;
         (machine.state(), machine.last_asked())
     }
 
     /// What its metrics and log lines call it.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.shared.name
     }
 
     /// How long a call may take.
     pub fn timeout(&self) -> Duration {
-        self.0.timeout
+        self.shared.timeout
     }
 
     /// The present state, for less than a [`snapshot`](Self::snapshot) costs.
     pub fn state(&self) -> State {
-        self.0.locked.lock().machine.state()
+        self.shared.locked.lock().machine.state()
     }
 
     /// Reads the breaker without moving it.
     pub fn snapshot(&self) -> Snapshot {
-        self.0.locked.lock().machine.snapshot(self.0.clock.now())
+        self.shared.locked.lock().machine.snapshot(self.shared.clock.now())
     }
 
     /// Tells `observer` of every later call and transition, once each.
@@ -239,7 +301,7 @@ impl Breaker {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn observe(&self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) {
-        self.0.observers.add(Box::new(observer));
+        self.shared.observers.add(Box::new(observer));
     }
 
     /// The latest transition, and every later one in order, with no gap between the two.
@@ -257,7 +319,7 @@ impl Breaker {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn subscribe(&self) -> (Transition, broadcast::Receiver<Transition>) {
-        let Locked { machine, subscribers, .. } = &mut *self.0.locked.lock();
+        let Locked { machine, subscribers, .. } = &mut *self.shared.locked.lock();
         let subscribers = subscribers.get_or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG));
         (machine.entered().clone(), subscribers.subscribe())
     }
@@ -289,7 +351,8 @@ impl Breaker {
         self.act(|machine| {
             let settings = Settings { policy: Some(policy), ..machine.settings() };
             settings.validate()?;
-            machine.replace(settings, rule_for(policy, settings.timeout, &self.0.clock, self.0.seed));
+            machine
+                .replace(settings, rule_for(policy, settings.timeout, &self.shared.clock, self.shared.seed));
             Ok(())
         })
     }

@@ -35,8 +35,7 @@ struct Set {
 type Watcher = Box<dyn Fn(&Breaker) + Send + Sync>;
 
 impl Breakers {
-    /// The default for [`at_most`](Self::at_most).
-    pub const AT_MOST: usize = 1024;
+    const AT_MOST: usize = 1024;
 
     /// Starts an empty set, whose breakers are made from `template`.
     pub fn new(template: Builder) -> Result<Self, SettingsError> {
@@ -45,7 +44,7 @@ impl Breakers {
         Ok(Self(Arc::new(RwLock::new(Set { template, most: Self::AT_MOST, added, made, watchers }))))
     }
 
-    /// Keeps no more than this many of the breakers made on first use, and at least one. To make
+    /// Keeps no more than this many of the breakers made on first use: at least one, and by default 1,024. To make
     /// room it drops the one that has gone unused the longest, a closed one if there is any.
     #[must_use]
     pub fn at_most(self, breakers: usize) -> Self {
@@ -80,7 +79,8 @@ impl Breakers {
 
     /// Shows `watcher` each breaker, present and to come, before its next call. It must not use
     /// the set itself.
-    pub fn for_each(&self, watcher: impl Fn(&Breaker) + Send + Sync + 'static) {
+    #[cfg(any(feature = "prometheus", feature = "tracing"))]
+    pub(crate) fn watch_each(&self, watcher: impl Fn(&Breaker) + Send + Sync + 'static) {
         let mut set = self.0.write();
         set.added.values().chain(set.made.values()).for_each(&watcher);
         set.watchers.push(Box::new(watcher));

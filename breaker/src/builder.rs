@@ -31,6 +31,7 @@ pub struct Builder {
 
 impl Builder {
     /// The default for [`max_in_flight`](Self::max_in_flight).
+    #[doc(hidden)]
     pub const MAX_IN_FLIGHT: u32 = 2048;
 
     pub(crate) fn new(timeout: Duration) -> Self {
@@ -39,6 +40,7 @@ impl Builder {
             max_in_flight: Self::MAX_IN_FLIGHT,
             max_retry_after: Duration::from_secs(30),
             policy: None,
+            shadow: false,
         };
         Self { name: "default".into(), settings, clock: Clock::start(), seed: fastrand::u64(..) }
     }
@@ -64,6 +66,14 @@ impl Builder {
     /// The longest wait that a service can ask for. By default 30 s; zero ignores Retry-After.
     pub fn max_retry_after(mut self, cap: Duration) -> Self {
         self.settings.max_retry_after = cap;
+        self
+    }
+
+    /// In shadow mode it judges, moves and logs as usual, and neither refuses a call nor cuts one
+    /// short, even when forced open. [`Snapshot::would_refuse`](crate::Snapshot::would_refuse) counts
+    /// the calls that it would have refused. Under overload that overstates, since the service gets no relief.
+    pub fn shadow(mut self, shadow: bool) -> Self {
+        self.settings.shadow = shadow;
         self
     }
 

@@ -1,4 +1,4 @@
-//! The one account of what a breaker does. Totals, metrics and logs all follow from it.
+//! What a breaker tells its observers.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -41,6 +41,7 @@ pub enum Ending {
 
 impl Ending {
     /// Every ending.
+    #[doc(hidden)]
     pub const ALL: [Self; 6] =
         [Self::Success, Self::Failure, Self::Timeout, Self::Ignored, Self::RefusedOpen, Self::RefusedLimit];
 
@@ -57,6 +58,7 @@ impl Ending {
     }
 
     /// Whether the call was sent and waited for to its end, so that its latency means something.
+    #[doc(hidden)]
     pub fn ran_its_course(self) -> bool {
         matches!(self, Self::Success | Self::Failure | Self::Timeout)
     }

@@ -40,6 +40,6 @@ impl<'a, F: Future> Guarded<'a, F> {
         let timer = this.timer.as_pin_mut().expect("it has just been set");
         ready!(Pin::new(&mut tokio::task::coop::unconstrained(timer)).poll(context));
         this.permit.settle(Outcome::Timeout);
-        Poll::Ready(Err(TimedOut))
+        if this.permit.is_shadow() { Poll::Pending } else { Poll::Ready(Err(TimedOut)) }
     }
 }

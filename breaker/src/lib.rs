@@ -22,6 +22,7 @@
 //!
 //! - [`Breaker::call`] and [`Breaker::call_with`] run a future; [`Breaker::acquire`] gives a
 //!   [`Permit`] for code that times and judges its own call.
+//! - [`Breaker::waiting`] turns refusals into backpressure, and [`Builder::shadow`] only watches.
 //! - [`Policy`] chooses the rule, and [`Builder::build_with`] takes any failsafe policy.
 //! - [`Breaker::observe`], [`Breaker::subscribe`] and [`Breaker::snapshot`] feed logs, metrics and pages.
 //! - A [`Balancer`] under the breaker spreads calls over replicas, and keeps them from a bad one.
@@ -58,9 +59,13 @@ mod rule;
 mod settings;
 mod settings_error;
 mod snapshot;
+mod stopped;
 mod textbook;
+mod waiting;
 
-pub use balancer::{Balancer, ReplicaSnapshot, Tried};
+#[doc(hidden)]
+pub use balancer::Tried;
+pub use balancer::{Balancer, ReplicaSnapshot};
 pub use breaker::Breaker;
 pub use breakers::Breakers;
 pub use budget::RetryBudget;
@@ -75,3 +80,4 @@ pub use permit::Permit;
 pub use settings::{FailureRate, Policy, Settings};
 pub use settings_error::SettingsError;
 pub use snapshot::{Mode, Snapshot, State, Totals};
+pub use stopped::Stopped;

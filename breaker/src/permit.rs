@@ -47,6 +47,10 @@ impl<'a> Permit<'a> {
         self
     }
 
+    pub(crate) fn is_shadow(&self) -> bool {
+        self.breaker.shared.shadow
+    }
+
     pub(crate) fn deadline(&self) -> Instant {
         self.ticket.map_or_else(Instant::now, |ticket| self.breaker.deadline(ticket))
     }

@@ -15,6 +15,8 @@ pub(crate) struct Call {
     pub ended: Moment,
     /// Whether it was ended by a timer if it was late, and not waited for.
     pub had_a_timer: bool,
+    /// Whether its caller is one who waits for leave, and so would have asked all along.
+    pub is_patient: bool,
     /// Whether no other call was in flight as it was sent.
     pub was_alone: bool,
     /// The calls that were answered or timed out while it ran, itself included.
@@ -55,6 +57,11 @@ pub(crate) trait Rule: Send {
     /// sent before the trial, or unanswered at the [`probe_deadline`](Self::probe_deadline).
     fn trial_limit(&self, written_off: u32) -> u32 {
         written_off.saturating_add(1)
+    }
+
+    /// How many calls may be in flight for one more to go that can wait, in any state.
+    fn limit_for_the_patient(&self) -> u32 {
+        u32::MAX
     }
 
     /// The longest that a full trial may keep every call out, so that probes which hang cannot
@@ -107,6 +114,7 @@ pub(crate) mod testing {
             started,
             ended,
             had_a_timer: true,
+            is_patient: false,
             was_alone: true,
             ended_meanwhile: 1,
             in_flight: 0,

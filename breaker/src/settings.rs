@@ -38,6 +38,7 @@ impl Policy {
     pub const CLASSIC: Self = Self::Classic { failures: 3, wait: Duration::from_secs(5), probes: 1 };
 
     /// Each policy with its defaults.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] =
         [Self::Adaptive, Self::CLASSIC, Self::FailureRate(FailureRate::DEFAULT), Self::None];
 
@@ -128,9 +129,12 @@ pub struct Settings {
     pub max_retry_after: Duration,
     /// The rule; `None` for a failsafe policy of the caller's own.
     pub policy: Option<Policy>,
+    /// Whether it only watches.
+    #[cfg_attr(feature = "serde", serde(default, skip_serializing_if = "std::ops::Not::not"))]
+    pub shadow: bool,
 }
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub(crate) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Settings {
     pub(crate) fn validate(&self) -> Result<(), SettingsError> {

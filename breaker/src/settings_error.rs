@@ -39,6 +39,7 @@ pub enum SettingsError {
 
 impl SettingsError {
     /// The message, with each setting under the name that `name` gives it, such as its flag's.
+    #[doc(hidden)]
     pub fn naming(&self, name: impl Fn(&str) -> String) -> String {
         match self {
             Self::Range { setting, allowed } => format!("{} must be {allowed}", name(setting)),

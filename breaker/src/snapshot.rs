@@ -17,6 +17,7 @@ pub enum State {
 
 impl State {
     /// Every state.
+    #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Closed, Self::Open, Self::HalfOpen];
 
     /// `closed`, `open` or `half-open`.
@@ -50,6 +51,7 @@ pub enum Mode {
 
 impl Mode {
     /// Every mode.
+    #[doc(hidden)]
     pub const ALL: [Self; 3] = [Self::Auto, Self::Open, Self::Closed];
 
     /// `auto`, `open` or `closed`.
@@ -113,8 +115,6 @@ pub struct Snapshot {
     pub opened: Option<Transition>,
     /// Who decides the state.
     pub mode: Mode,
-    /// Whether the mode is other than [`Mode::Auto`].
-    pub forced: bool,
     /// While open, the time until a probe may go: zero once the wait is over.
     #[cfg_attr(feature = "serde", serde(with = "humantime_serde"))]
     pub next_probe_in: Option<Duration>,
@@ -127,6 +127,9 @@ pub struct Snapshot {
     pub written_off: u32,
     /// Calls by outcome, since the start.
     pub totals: Totals,
+    /// In shadow mode, the calls that it would have refused. The totals have what became of them.
+    #[cfg_attr(feature = "serde", serde(default))]
+    pub would_refuse: u64,
     /// The settings in force.
     pub settings: Settings,
     pub(crate) transition_counts: [[u64; 3]; 3],

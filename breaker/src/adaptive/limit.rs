@@ -25,6 +25,14 @@ const IN_VAIN: f64 = 10.0;
 /// The best pace fades over this time, and a limit that has gone unused for as long is forgotten.
 pub(super) const MEMORY: f64 = 40.0;
 
+/// Callers who can wait lose nothing by starting with this many calls, and by keeping to this time.
+const PATIENT: (u32, f64) = (16, 0.4);
+
+pub(super) fn for_the_patient(queue: &Queue) -> u32 {
+    let pace = queue.recent.pace() * (1.0 - queue.recent.late());
+    PATIENT.0.max((pace * PATIENT.1.max(queue.own_time * HEADROOM)) as u32)
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limit {
     calls: f64,

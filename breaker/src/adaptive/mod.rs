@@ -130,6 +130,10 @@ impl Rule for Adaptive {
         room.min(self.limit.map_or(u32::MAX, |limit| limit.calls()))
     }
 
+    fn limit_for_the_patient(&self) -> u32 {
+        limit::for_the_patient(&self.queue)
+    }
+
     fn probe_deadline(&self) -> Duration {
         if self.limit.is_some() { self.timeout * 2 } else { self.wait.for_a_probe() }
     }

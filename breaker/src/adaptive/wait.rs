@@ -49,9 +49,11 @@ impl Wait {
         // The shorter of two, since one long gap is a pause and not a pace; and never none at all.
         let pace = self.last.as_ref().map_or(gap, |last| last.gap.min(gap)).max(Duration::from_millis(1));
         let (gaps, longest) = LONGEST_FOR_A_QUIET_CALLER;
+        let pace = if call.is_patient { Duration::from_millis(1) } else { pace };
         let for_the_pace = (pace * failures_since_first.min(gaps)).min(longest);
         // A caller who did nothing else while the probe failed gets twice that time back.
-        let held_up = if call.was_alone { call.ended - call.last_asked } else { Duration::ZERO };
+        let held_up =
+            if call.was_alone && !call.is_patient { call.ended - call.last_asked } else { Duration::ZERO };
         let wait = for_the_outage.max(for_the_pace).max(held_up * failures_since_first.min(2));
         self.last = Some(Last { at: call.ended, outage, wait, gap, refused_since: 0 });
         wait

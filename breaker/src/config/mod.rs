@@ -7,6 +7,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer};
+#[doc(hidden)]
 pub use values::{Share, Span};
 
 use crate::{Breaker, Builder, FailureRate, Policy, SettingsError};
@@ -31,7 +32,7 @@ pub struct Config(BTreeMap<&'static str, String>);
 
 impl Config {
     /// Every setting's name. A hyphen may stand for an underscore.
-    pub const SETTINGS: [&'static str; 11] = [
+    pub(crate) const SETTINGS: [&'static str; 12] = [
         "timeout",
         "max_in_flight",
         "max_retry_after",
@@ -43,9 +44,11 @@ impl Config {
         "window",
         "min_calls",
         "slow_call",
+        "shadow",
     ];
 
     /// Gives a setting its value. That is checked when it is used.
+    #[doc(hidden)]
     pub fn set(&mut self, setting: &str, value: &str) -> Result<(), SettingsError> {
         let name = setting.trim().to_lowercase().replace('-', "_");
         let known = Self::SETTINGS.into_iter().find(|known| *known == name);
@@ -55,6 +58,7 @@ impl Config {
     }
 
     /// The settings that were given.
+    #[doc(hidden)]
     pub fn given(&self) -> impl Iterator<Item = (&'static str, &str)> {
         Self::SETTINGS.into_iter().filter_map(|setting| Some((setting, self.0.get(setting)?.as_str())))
     }
@@ -71,12 +75,17 @@ impl Config {
         let mut builder = Breaker::builder(timeout).policy(self.policy_over(Policy::default())?);
         self.read("max_in_flight", Field::Count(&mut builder.settings.max_in_flight))?;
         self.read("max_retry_after", Field::Span(&mut builder.settings.max_retry_after))?;
+        if let Some(text) = self.0.get("shadow") {
+            let not_a_bool = SettingsError::Range { setting: "shadow", allowed: "true or false" };
+            builder.settings.shadow = text.parse().map_err(|_| not_a_bool)?;
+        }
         builder.settings.validate()?;
         Ok(builder)
     }
 
     /// `present` with the settings that were given; or, if another policy was, that one from its
     /// defaults.
+    #[doc(hidden)]
     pub fn policy_over(&self, present: Policy) -> Result<Policy, SettingsError> {
         let named = self.0.get("policy").map(|name| name.parse::<Policy>()).transpose()?;
         let mut policy = named.filter(|named| named.name() != present.name()).unwrap_or(present);
@@ -118,6 +127,7 @@ enum Field<'a> {
 
 impl Policy {
     /// Its settings by name, as [`Config::set`] takes them.
+    #[doc(hidden)]
     pub fn settings(mut self) -> Vec<(&'static str, String)> {
         let text = |field| match field {
             Field::Count(count) => count.to_string(),
@@ -129,6 +139,7 @@ impl Policy {
     }
 
     /// Whether this is one of its own settings.
+    #[doc(hidden)]
     pub fn takes(mut self, setting: &str) -> bool {
         self.fields().iter().any(|(name, _)| *name == setting)
     }
@@ -163,6 +174,7 @@ impl Policy {
 enum Value {
     Text(String),
     Number(f64),
+    Bool(bool),
     Nothing,
     Other(de::IgnoredAny),
 }
@@ -185,6 +197,7 @@ impl<'de> de::Visitor<'de> for Config {
             let text = match value {
                 Value::Text(text) => text,
                 Value::Number(number) => number.to_string(),
+                Value::Bool(flag) => flag.to_string(),
                 Value::Nothing => continue,
                 // No setting reads as this, so the error names it and says what it takes.
                 Value::Other(_) => String::new(),

@@ -8,18 +8,31 @@ use ::http::{HeaderMap, StatusCode};
 use crate::Outcome;
 
 /// A 5xx or 429 is a failure, with its `Retry-After`. Another 4xx is the caller's own fault, and
-/// is ignored. The rest are successes.
+/// is ignored. The rest are successes, unless the head has a `grpc-status`: the server's trouble is then
+/// a failure, and the caller's own fault is ignored.
 pub fn outcome(status: StatusCode, headers: &HeaderMap) -> Outcome {
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
         failure(headers)
     } else if status.is_client_error() {
         Outcome::Ignored
     } else {
-        Outcome::Success
+        headers.get("grpc-status").map_or(Outcome::Success, |code| grpc_outcome(code.as_bytes()))
+    }
+}
+
+fn grpc_outcome(code: &[u8]) -> Outcome {
+    match code {
+        b"0" => Outcome::Success,
+        // Cancelled, invalid argument, not found, already exists, permission denied, failed precondition,
+        // aborted, out of range, unimplemented and unauthenticated.
+        b"1" | b"3" | b"5" | b"6" | b"7" | b"9" | b"10" | b"11" | b"12" | b"16" => Outcome::Ignored,
+        // Unknown, deadline exceeded, resource exhausted, internal, unavailable and data loss.
+        _ => Outcome::Failure,
     }
 }
 
 /// A failure, with the pause that these headers ask for, if any.
+#[doc(hidden)]
 pub fn failure(headers: &HeaderMap) -> Outcome {
     retry_after(headers).map_or(Outcome::Failure, Outcome::RetryAfter)
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(feature = "prometheus")]
+#[doc(hidden)]
 pub mod prometheus;
 #[cfg(feature = "reqwest-middleware")]
 pub mod reqwest;

@@ -1,6 +1,6 @@
 //! Breakers' metrics, read from one snapshot of each at a scrape.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -15,7 +15,7 @@ use crate::{Breaker, Breakers, Event, Mode, Snapshot, State};
 pub const LATENCY_BUCKETS: [f64; 13] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 10.0];
 
-const FAMILIES: [(&str, MetricType, &str); 7] = [
+const FAMILIES: [(&str, MetricType, &str); 8] = [
     ("state", MetricType::GAUGE, "1 for the present state."),
     ("mode", MetricType::GAUGE, "1 for the present mode; any but auto is forced."),
     ("transitions_total", MetricType::COUNTER, "Changes of state."),
@@ -23,61 +23,85 @@ const FAMILIES: [(&str, MetricType, &str); 7] = [
     ("calls_in_flight", MetricType::GAUGE, "Calls under way."),
     ("call_limit", MetricType::GAUGE, "How many calls may be in flight."),
     ("call_duration_seconds", MetricType::HISTOGRAM, "Time taken by calls that were let through and ended."),
+    ("would_refuse_total", MetricType::COUNTER, "Calls that a breaker in shadow mode would have refused."),
 ];
 
 impl Breaker {
     /// Publishes the `circuit_breaker_*` metrics under its name, for as long as it lives. It fails
-    /// if the registry has a breaker of that name.
+    /// if the registry has a living breaker of that name.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
-        let metrics = Metrics::new(self.name())?;
-        metrics.watch(self);
-        registry.register(Box::new(metrics))
+        Metrics::register(self, registry).map(drop)
     }
 }
 
 impl Breakers {
     /// [`Breaker::register_metrics`] for each breaker, present and to come. The series of one that is
-    /// dropped go with it.
+    /// dropped go with it, and a later one whose name is taken has none.
     pub fn register_metrics(&self, registry: &Registry) -> prometheus::Result<()> {
-        let metrics = Metrics::new(&format!("set {}", fastrand::u64(..)))?;
-        registry.register(Box::new(metrics.clone()))?;
-        self.for_each(move |breaker| metrics.watch(breaker));
+        let taken = living_names(registry);
+        if self.all().iter().any(|breaker| taken.contains(breaker.name())) {
+            return Err(prometheus::Error::AlreadyReg);
+        }
+        let (registry, registered) = (registry.clone(), Mutex::new(Vec::<Metrics>::new()));
+        self.watch_each(move |breaker| {
+            let mut registered = registered.lock();
+            // Each time that the list would grow, so that dropped breakers do not pile up.
+            if registered.len() == registered.capacity() {
+                let living = living_names(&registry);
+                for gone in registered.extract_if(.., |metrics| metrics.breaker.strong_count() == 0) {
+                    // The name may have passed to another, whose collector has the same identity.
+                    if !living.contains(&gone.name) {
+                        registry.unregister(Box::new(gone)).ok();
+                    }
+                }
+                let kept = registered.len();
+                registered.reserve(kept);
+            }
+            registered.extend(Metrics::register(breaker, &registry));
+        });
         Ok(())
     }
 }
 
-#[derive(Clone)]
-struct Metrics {
-    /// Only tells one collector from another: a registry refuses the same twice.
-    identity: Desc,
-    watched: Arc<Mutex<HashMap<String, Watched>>>,
+fn living_names(registry: &Registry) -> HashSet<String> {
+    let families = registry.gather();
+    let limits = families.iter().filter(|family| family.name().ends_with("circuit_breaker_call_limit"));
+    let labels = limits.flat_map(MetricFamily::get_metric).flat_map(Metric::get_label);
+    labels.filter(|label| label.name() == "name").map(|label| label.value().into()).collect()
 }
 
-type Watched = (Weak<Shared>, Histogram);
+#[derive(Clone)]
+struct Metrics {
+    name: String,
+    /// Only tells one collector from another: a registry refuses the same twice.
+    identity: Desc,
+    breaker: Weak<Shared>,
+    durations: Histogram,
+}
 
 impl Metrics {
-    fn new(name: &str) -> prometheus::Result<Self> {
-        let labels = [("name".to_owned(), name.to_owned())].into();
+    fn register(breaker: &Breaker, registry: &Registry) -> prometheus::Result<Self> {
+        let name = breaker.name().to_owned();
+        let labels = [("name".to_owned(), name.clone())].into();
         let identity = Desc::new("circuit_breaker".into(), "A breaker.".into(), Vec::new(), labels)?;
-        Ok(Self { identity, watched: Arc::default() })
-    }
-
-    fn watch(&self, breaker: &Breaker) {
-        let options = HistogramOpts::new("seconds", "Seconds.").const_label("name", breaker.name());
-        let durations =
-            Histogram::with_opts(options.buckets(LATENCY_BUCKETS.into())).expect("all but a value is fixed");
-        let mut watched = self.watched.lock();
-        // Each time that the map would grow, so that dropped breakers do not pile up.
-        if watched.len() == watched.capacity() {
-            watched.retain(|_, (breaker, _)| breaker.upgrade().is_some());
+        let options = HistogramOpts::new("seconds", "Seconds.").const_label("name", &name);
+        let durations = Histogram::with_opts(options.buckets(LATENCY_BUCKETS.into()))?;
+        let metrics =
+            Self { name, identity, breaker: Arc::downgrade(&breaker.shared), durations: durations.clone() };
+        if let Err(taken) = registry.register(Box::new(metrics.clone())) {
+            if living_names(registry).contains(&metrics.name) {
+                return Err(taken);
+            }
+            registry.unregister(Box::new(metrics.clone()))?;
+            registry.register(Box::new(metrics.clone()))?;
         }
-        watched.insert(breaker.name().into(), (Arc::downgrade(&breaker.0), durations.clone()));
         breaker.observe(move |event| match event {
             Event::Call { ending, latency } if ending.ran_its_course() => {
                 durations.observe(latency.as_secs_f64())
             }
             _ => {}
         });
+        Ok(metrics)
     }
 }
 
@@ -87,20 +111,19 @@ impl Collector for Metrics {
     }
 
     fn collect(&self) -> Vec<MetricFamily> {
-        let mut families =
-            FAMILIES.map(|(name, kind, help)| family(&format!("circuit_breaker_{name}"), kind, help));
-        for (name, (breaker, durations)) in &*self.watched.lock() {
-            let Some(breaker) = breaker.upgrade().map(Breaker) else { continue };
-            for (family, series) in families.iter_mut().zip(series(name, &breaker.snapshot(), durations)) {
-                family.mut_metric().extend(series);
-            }
-        }
-        families.into()
+        let Some(shared) = self.breaker.upgrade() else { return Vec::new() };
+        let series = series(&self.name, &Breaker { shared, waits: None }.snapshot(), &self.durations);
+        let with_series = |((name, kind, help), series): ((&str, _, _), _)| {
+            let mut family = family(&format!("circuit_breaker_{name}"), kind, help);
+            family.set_metric(series);
+            family
+        };
+        FAMILIES.into_iter().zip(series).map(with_series).collect()
     }
 }
 
 /// In the order of [`FAMILIES`], and each with its labels in the order of their names.
-fn series(name: &str, snapshot: &Snapshot, durations: &Histogram) -> [Vec<Metric>; 7] {
+fn series(name: &str, snapshot: &Snapshot, durations: &Histogram) -> [Vec<Metric>; 8] {
     let name = ("name", name);
     let changes = State::ALL.into_iter().flat_map(|from| State::ALL.map(|to| (from, to)));
     let change = |(from, to): (State, State)| {
@@ -118,6 +141,7 @@ fn series(name: &str, snapshot: &Snapshot, durations: &Histogram) -> [Vec<Metric
         vec![gauge(&[name], snapshot.in_flight)],
         vec![gauge(&[name], snapshot.limit)],
         vec![durations.metric()],
+        snapshot.settings.shadow.then(|| counter(&[name], snapshot.would_refuse)).into_iter().collect(),
     ]
 }
 

@@ -17,14 +17,16 @@
 //! # }
 //! ```
 
+use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
+use tokio::time::{Instant, Sleep, sleep_until};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::guarded::Guarded;
-use crate::{Breaker, Outcome, Refusal};
+use crate::{Breaker, Outcome, Permit, Refusal, TimedOut};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -52,9 +54,9 @@ impl<B, E> Classify<http::Response<B>, E> for ByStatus {
     }
 }
 
-/// Puts a service behind a breaker and its timeout.
+/// Puts a service behind a breaker and its timeout, which covers the wait for readiness too.
 ///
-/// Errors are boxed, as is usual in tower: a [`Refusal`], a [`TimedOut`](crate::TimedOut), or the
+/// Errors are boxed, as is usual in tower: a [`Refusal`], a [`TimedOut`], or the
 /// service's own. A response that counts as a failure is still given to the caller.
 #[derive(Clone, Debug)]
 pub struct BreakerLayer<C = ByStatus> {
@@ -78,15 +80,78 @@ impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
     type Service = BreakerService<S, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        BreakerService { inner, layer: self.clone() }
+        BreakerService { inner, layer: self.clone(), next: None }
     }
 }
 
 /// A service behind a [`BreakerLayer`].
-#[derive(Clone, Debug)]
 pub struct BreakerService<S, C = ByStatus> {
     inner: S,
     layer: BreakerLayer<C>,
+    /// Boxed, since the usual call has no need of it.
+    next: Option<Box<Next>>,
+}
+
+/// How far the next call has got, if it could not go at once.
+enum Next {
+    AwaitsLeave(Pin<Box<dyn Future<Output = Result<Permit<'static>, Refusal>> + Send + Sync>>),
+    AwaitsReadiness(Permit<'static>, Option<Pin<Box<Sleep>>>),
+    Stopped(BoxError),
+}
+
+impl Next {
+    fn after(leave: Result<Permit<'static>, Refusal>) -> Self {
+        leave.map_or_else(
+            |refusal| Self::Stopped(refusal.into()),
+            |permit| Self::AwaitsReadiness(permit, None),
+        )
+    }
+}
+
+impl<S: Clone, C: Clone> Clone for BreakerService<S, C> {
+    fn clone(&self) -> Self {
+        self.layer.layer(self.inner.clone())
+    }
+}
+
+impl<S: fmt::Debug, C: fmt::Debug> fmt::Debug for BreakerService<S, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("BreakerService").field(&self.layer).field(&self.inner).finish()
+    }
+}
+
+impl<S, C> BreakerService<S, C> {
+    /// The breaker is asked first, so that a call that it refuses takes nothing of the inner service's.
+    #[cold]
+    fn poll_guarded<Request>(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>>
+    where
+        S: Service<Request, Error: Into<BoxError>>,
+    {
+        let breaker = &self.layer.breaker;
+        let next = self.next.get_or_insert_with(|| {
+            let breaker = breaker.clone();
+            Box::new(match breaker.may_wait() {
+                true => Next::AwaitsLeave(Box::pin(async move {
+                    breaker.wait_for_leave().await.map(Permit::into_owned)
+                })),
+                false => Next::after(breaker.acquire().map(Permit::into_owned)),
+            })
+        });
+        if let Next::AwaitsLeave(leave) = &mut **next {
+            **next = Next::after(ready!(leave.as_mut().poll(context)));
+        }
+        let Next::AwaitsReadiness(permit, timer) = &mut **next else { return Poll::Ready(Ok(())) };
+        if let Poll::Ready(ready) = self.inner.poll_ready(context) {
+            return Poll::Ready(ready.map_err(Into::into).inspect_err(|_| permit.settle(Outcome::Failure)));
+        }
+        ready!(timer.get_or_insert_with(|| Box::pin(sleep_until(permit.deadline()))).as_mut().poll(context));
+        permit.settle(Outcome::Timeout);
+        if permit.is_shadow() {
+            return Poll::Pending;
+        }
+        **next = Next::Stopped(TimedOut.into());
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl<S, C, Request> Service<Request> for BreakerService<S, C>
@@ -98,15 +163,37 @@ where
     type Error = BoxError;
     type Future = ResponseFuture<S::Future, C>;
 
-    /// A refusal is the call's error and not readiness's, which tower takes for a service's end.
+    /// A refusal or a timeout is the call's error and not readiness's, which tower takes for a service's end.
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(context).map_err(Into::into)
+        let breaker = &self.layer.breaker;
+        if self.next.is_none()
+            && breaker.is_closed()
+            && !breaker.may_wait()
+            && let Poll::Ready(ready) = self.inner.poll_ready(context)
+        {
+            let note_failure = |_: &_| _ = breaker.acquire().map(|permit| permit.record(Outcome::Failure));
+            return Poll::Ready(ready.map_err(Into::into).inspect_err(note_failure));
+        }
+        self.poll_guarded(context)
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let stage = match self.layer.breaker.acquire() {
-            Ok(permit) => Stage::Sent { call: Guarded::new(permit.into_owned(), self.inner.call(request)) },
-            Err(refusal) => Stage::Refused { refusal },
+        let leave = match self.next.take().map(|next| *next) {
+            Some(Next::Stopped(error)) => Err(error),
+            // One that was made ready and then left unused does not spend this call's time.
+            Some(Next::AwaitsReadiness(permit, _))
+                if permit.is_shadow() || Instant::now() < permit.deadline() =>
+            {
+                Ok(permit)
+            }
+            unused => {
+                drop(unused);
+                self.layer.breaker.acquire().map(Permit::into_owned).map_err(Into::into)
+            }
+        };
+        let stage = match leave {
+            Ok(permit) => Stage::Sent { call: Guarded::new(permit, self.inner.call(request)) },
+            Err(error) => Stage::Stopped { error: Some(error) },
         };
         ResponseFuture { stage, classify: self.layer.classify.clone() }
     }
@@ -125,7 +212,7 @@ pin_project_lite::pin_project! {
     #[project = Pinned]
     enum Stage<F> {
         Sent { #[pin] call: Guarded<'static, F> },
-        Refused { refusal: Refusal },
+        Stopped { error: Option<BoxError> },
     }
 }
 
@@ -143,7 +230,7 @@ where
             Pinned::Sent { call } => call
                 .poll(context, |result| this.classify.classify(result))
                 .map(|ended| ended?.map_err(Into::into)),
-            Pinned::Refused { refusal } => Poll::Ready(Err((*refusal).into())),
+            Pinned::Stopped { error } => Poll::Ready(Err(error.take().expect("a call ends once"))),
         }
     }
 }

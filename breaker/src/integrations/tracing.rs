@@ -19,18 +19,19 @@ impl Breakers {
     /// [`Breaker::log_episodes`] for each breaker, present and to come.
     pub fn log_episodes(&self) {
         let span = Span::current();
-        self.for_each(move |breaker| log_episodes(breaker, span.clone()));
+        self.watch_each(move |breaker| log_episodes(breaker, span.clone()));
     }
 }
 
 fn log_episodes(breaker: &Breaker, span: Span) {
     let (name, began) = (breaker.name().to_owned(), Mutex::new(None::<SystemTime>));
+    let shadow = breaker.shared.shadow.then_some(true);
     breaker.observe(move |event| {
         let Event::Transition(Transition { state, from, seq, at, cause, reason }) = event else { return };
         let (from, reason) = (from.map(State::as_str), &**reason);
         macro_rules! log {
             ($level:ident, $($more:tt)*) => {
-                tracing::$level!(parent: &span, breaker = name, seq, from, state = state.as_str(), reason, $($more)*)
+                tracing::$level!(parent: &span, breaker = name, shadow, seq, from, state = state.as_str(), reason, $($more)*)
             };
         }
         if *state == State::Closed {

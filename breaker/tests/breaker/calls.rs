@@ -1,6 +1,6 @@
 use std::future::pending;
 
-use halfopen_breaker::{CallError, Policy, Refusal, RetryBudget, State, TimedOut};
+use halfopen_breaker::{CallError, Policy, Refusal, RetryBudget, State, Stopped, TimedOut};
 
 use crate::{Rig, TIMEOUT};
 
@@ -96,4 +96,19 @@ async fn calls_that_fail_together_share_one_budget() {
     };
     futures_util::future::join_all((0..1000).map(|_| budget.retry(|| rig.breaker.call(fail())))).await;
     assert_eq!(rig.breaker.snapshot().totals.failure, 1020);
+}
+
+#[test]
+fn a_refusal_or_a_timeout_is_found_however_it_is_wrapped() {
+    let refusal = Refusal::ForcedOpen;
+    for (error, stopped) in [
+        (anyhow::Error::from(refusal), Some(Stopped::Refused)),
+        (anyhow::Error::from(TimedOut).context("no price"), Some(Stopped::TimedOut)),
+        (CallError::<std::fmt::Error>::Refused(refusal).into(), Some(Stopped::Refused)),
+        (CallError::<std::fmt::Error>::TimedOut.into(), Some(Stopped::TimedOut)),
+        (std::io::Error::other(TimedOut).into(), Some(Stopped::TimedOut)),
+        (CallError::Failed(std::fmt::Error).into(), None),
+    ] {
+        assert_eq!(Stopped::of(&*error), stopped, "{error:#}");
+    }
 }

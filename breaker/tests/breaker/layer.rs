@@ -5,10 +5,14 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use halfopen_breaker::tower::BreakerLayer;
 use halfopen_breaker::{Breaker, Outcome, Policy, Refusal, State, TimedOut};
 use http::Response;
+use tokio::time::{Instant, sleep};
 use tower::limit::ConcurrencyLimit;
+use tower::reconnect::Reconnect;
+use tower::util::BoxService;
 use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::{Rig, TIMEOUT};
@@ -67,14 +71,74 @@ async fn a_call_ends_at_the_timeout_from_when_it_was_made_and_a_cancelled_one_fr
 }
 
 #[tokio::test]
-async fn readiness_is_the_inner_services_and_a_clone_has_its_own() {
-    let rig = Rig::new(Policy::Adaptive);
-    let mut service =
-        BreakerLayer::new(rig.breaker.clone()).layer(ConcurrencyLimit::new(service_fn(never), 1));
-    service.ready().await.unwrap();
-    let mut clone = service.clone();
-    assert!(clone.ready().now_or_never().is_none());
-    drop(service.call(()));
-    rig.breaker.force_open();
-    assert!(clone.ready().await.is_ok());
+async fn a_grpc_status_in_the_head_counts_by_whose_fault_it_is() {
+    for (code, counts_as) in
+        [("0", "success"), ("5", "ignored"), ("16", "ignored"), ("8", "failure"), ("14", "failure")]
+    {
+        let rig = Rig::new(Policy::Adaptive);
+        let service = service_fn(async |()| Response::builder().header("grpc-status", code).body(()));
+        BreakerLayer::new(rig.breaker.clone()).layer(service).oneshot(()).await.unwrap();
+        assert!(rig.breaker.snapshot().totals.by_outcome().contains(&(counts_as, 1)), "{code}");
+    }
+}
+
+async fn after(takes: Duration) -> Result<Response<()>, Infallible> {
+    sleep(takes).await;
+    Ok(Response::new(()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_readiness_is_timed_and_counted_with_the_rest_of_the_call() {
+    let breaker = Breaker::builder(TIMEOUT).policy(Policy::CLASSIC).build().unwrap();
+    let service = BreakerLayer::new(breaker.clone()).layer(ConcurrencyLimit::new(service_fn(after), 8));
+    let started = Instant::now();
+    let results = join_all((0..64).map(|_| service.clone().oneshot(TIMEOUT * 2 / 5))).await;
+    let timed_out =
+        results.iter().filter(|result| result.as_ref().is_err_and(|error| error.is::<TimedOut>()));
+    assert_eq!((timed_out.count(), started.elapsed()), (48, TIMEOUT));
+    let snapshot = breaker.snapshot();
+    assert_eq!((snapshot.totals.timeout, snapshot.state, snapshot.in_flight), (48, State::Open, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_neither_waits_for_the_inner_service_nor_keeps_its_permit() {
+    let breaker = Breaker::builder(TIMEOUT).build().unwrap();
+    let mut inner = ConcurrencyLimit::new(service_fn(never), 1);
+    let mut service = BreakerLayer::new(breaker.clone()).layer(inner.clone());
+    breaker.force_open();
+    for _ in 0..2 {
+        let ready = service.ready().now_or_never().unwrap().unwrap();
+        assert!(ready.call(()).await.unwrap_err().is::<Refusal>());
+        assert!(inner.ready().now_or_never().is_some());
+    }
+    assert_eq!(breaker.snapshot().totals.refused_open, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_cannot_be_cloned_and_never_connects_times_out_and_opens_it() {
+    let breaker = Breaker::builder(TIMEOUT).build().unwrap();
+    let connect = service_fn(|()| pending::<Result<BoxService<(), Response<()>, Infallible>, Infallible>>());
+    let mut service = BreakerLayer::new(breaker.clone()).layer(Reconnect::new(connect, ()));
+    assert!(service.ready().await.unwrap().call(()).await.unwrap_err().is::<TimedOut>());
+    assert_eq!(breaker.state(), State::Open);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_can_wait_for_leave_and_its_timeout_starts_afterwards() {
+    let breaker = Breaker::builder(TIMEOUT).max_in_flight(1).build().unwrap();
+    let service = BreakerLayer::new(breaker.waiting(TIMEOUT * 60)).layer(service_fn(after));
+    let started = Instant::now();
+    assert!(join_all((0..10).map(|_| service.clone().oneshot(TIMEOUT / 2))).await.iter().all(Result::is_ok));
+    assert_eq!(started.elapsed(), TIMEOUT * 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_shadow_mode_a_long_wait_for_readiness_is_counted_and_not_cut_short() {
+    let breaker = Breaker::builder(TIMEOUT).shadow(true).build().unwrap();
+    let service = BreakerLayer::new(breaker.clone()).layer(ConcurrencyLimit::new(service_fn(after), 1));
+    assert!(
+        join_all((0..3).map(|_| service.clone().oneshot(TIMEOUT * 4 / 5))).await.iter().all(Result::is_ok)
+    );
+    let totals = breaker.snapshot().totals;
+    assert_eq!((totals.success, totals.timeout), (1, 2));
 }

@@ -9,8 +9,10 @@ mod invariants;
 mod layer;
 mod named;
 mod policies;
+mod shadow;
 mod simulation;
 mod states;
+mod waiting;
 mod worlds;
 
 use std::time::Duration;

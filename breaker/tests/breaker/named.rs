@@ -83,3 +83,26 @@ fn an_outage_is_two_lines_however_many_probes_fail() {
         "{log}"
     );
 }
+
+#[cfg(feature = "prometheus")]
+#[test]
+fn a_name_is_free_again_once_its_breaker_is_gone_and_never_has_two_sets_of_series() {
+    let registry = prometheus::Registry::new();
+    let series = || {
+        let text = prometheus::TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
+        text.lines().filter(|line| line.starts_with("circuit_breaker_call_limit{name=\"a\"}")).count()
+    };
+    for _ in 0..3 {
+        let rebuilt = Breaker::builder(TIMEOUT).name("a").build().unwrap();
+        rebuilt.register_metrics(&registry).unwrap();
+        assert_eq!(series(), 1);
+    }
+    let [one, other, later] = [(); 3].map(|()| Breakers::new(Breaker::builder(TIMEOUT)).unwrap().at_most(2));
+    let _held = [one.get("a"), other.get("a")];
+    one.register_metrics(&registry).unwrap();
+    assert!(other.register_metrics(&registry).is_err());
+    later.register_metrics(&registry).unwrap();
+    later.get("a");
+    (0..100).for_each(|key| drop(later.get(&key.to_string())));
+    assert_eq!(series(), 1);
+}

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use halfopen_breaker::{Breaker, Outcome, Refusal, State};
+use halfopen_breaker::{Breaker, Mode, Outcome, Refusal, State};
 
 use crate::{BOTH, Rig, TIMEOUT};
 
@@ -145,7 +145,7 @@ fn a_forced_state_holds_until_reset() {
         assert_eq!(rig.state(), State::Closed);
         rig.breaker.reset();
         rig.trip();
-        assert_eq!((rig.state(), rig.breaker.snapshot().forced), (State::Open, false));
+        assert_eq!((rig.state(), rig.breaker.snapshot().mode), (State::Open, Mode::Auto));
         rig.breaker.reset();
         assert_eq!(rig.state(), State::Closed);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use halfopen_breaker::Breaker;
+use halfopen_breaker::{Breaker, Mode};
 use halfopen_protocol::status::{BreakerReport, Detail, Replica, Transition, Upstream};
 use halfopen_serving::Instance;
 
@@ -51,7 +51,8 @@ impl Reporter {
         let mut calls = self.telemetry.calls.calls();
         calls.in_flight = snapshot.in_flight.into();
         // Through an outage each probe is a transition, and what matters is how it began.
-        let began = snapshot.opened.as_ref().filter(|_| !snapshot.forced).unwrap_or(&snapshot.entered);
+        let began =
+            snapshot.opened.as_ref().filter(|_| snapshot.mode == Mode::Auto).unwrap_or(&snapshot.entered);
         self.instance.replica(
             snapshot.state.as_str(),
             began.at,
