@@ -23,7 +23,7 @@ install: ## Install the halfopen command
 compare: ## Measure the policies against each fault; flags go in ARGS
 	$(HALFOPEN) --release -- compare $(ARGS)
 
-simulate: ## Print the default policy's and the balancer's figures for more faults, in virtual time
+simulate: ## Print the default policy's and the balancer's figures in random worlds, in virtual time
 	$(TEST) --test breaker -- --ignored --nocapture --test-threads 1 report
 
 lint: web/node_modules ## Check format, lints and types (needs Node.js and shellcheck)
@@ -36,7 +36,8 @@ lint: web/node_modules ## Check format, lints and types (needs Node.js and shell
 test-library: ## Build each of the library's features alone, test them all, and run its examples
 	for feature in "" http prometheus reqwest-middleware serde tower tracing; do \
 		cargo clippy --locked -p halfopen-breaker --features "$$feature" -- -D warnings || exit; done
-	cargo test --locked -p halfopen-breaker -p halfopen-example --all-features -- --skip balancer:: --skip callers:: --skip faults::
+	cargo test --locked -p halfopen-breaker -p halfopen-example --all-features -- --skip balancer:: --skip callers:: --skip faults:: \
+		--skip fleets:: --skip worlds::
 	cargo run --locked -p halfopen-breaker --all-features --example protect_a_call
 
 test-tools: ## Test with real curl, Prometheus, promtool and unshare
@@ -56,10 +57,10 @@ test-cluster: ## Test in a namespace of its own on the cluster that CONTEXT name
 soak: ## Ten minutes of load under random faults (Linux)
 	$(SLOW_TESTS) --nocapture soak::
 
-bench: ## Measure CPU, memory, start and fan-out (Linux; needs wrk, nginx and ss)
+bench: ## Measure CPU, memory and a real server under overload (Linux; needs wrk, nginx, ss and gunicorn)
 	cargo bench --locked -p halfopen-breaker --features tower --bench successful_call
 	cargo build --locked --release -p greeting-service -p name-service
-	cargo bench --locked -p halfopen --bench services --bench worst_case
+	cargo bench --locked -p halfopen --bench real_server --bench services --bench worst_case
 
 images: ## Build greeting-service:dev and name-service:dev; ARCH=amd64 builds for another processor
 	$(BUILD_IMAGE) --target name-service --tag name-service:dev .

@@ -32,7 +32,8 @@ pub struct Config(BTreeMap<&'static str, String>);
 
 impl Config {
     /// Every setting's name. A hyphen may stand for an underscore.
-    pub(crate) const SETTINGS: [&'static str; 12] = [
+    #[doc(hidden)]
+    pub const SETTINGS: [&'static str; 12] = [
         "timeout",
         "max_in_flight",
         "max_retry_after",

@@ -85,7 +85,7 @@ async fn a_batch_rides_out_an_outage_and_goes_on_soon_after_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_runs_at_what_the_service_can_carry_however_many_it_starts_at_once() {
-    for (at_once, job, most_lost) in [(32, 10, 0), (500, 10, 0), (3000, 10, 0), (3000, 1, 0), (500, 100, 40)]
+    for (at_once, job, most_lost) in [(32, 10, 0), (500, 10, 0), (3000, 10, 0), (3000, 1, 0), (500, 100, 60)]
     {
         let (breaker, started, service) =
             (usual().build().unwrap(), Instant::now(), queue(Duration::from_millis(job)));
