@@ -30,14 +30,10 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// The default for [`max_in_flight`](Self::max_in_flight).
-    #[doc(hidden)]
-    pub const MAX_IN_FLIGHT: u32 = 2048;
-
     pub(crate) fn new(timeout: Duration) -> Self {
         let settings = Settings {
             timeout,
-            max_in_flight: Self::MAX_IN_FLIGHT,
+            max_in_flight: 2048,
             max_retry_after: Duration::from_secs(30),
             policy: None,
             shadow: false,

@@ -10,6 +10,10 @@ use halfopen_serving::arguments::{parse_arguments, parse_listen};
 use halfopen_serving::descriptors::fit_to_descriptors;
 use halfopen_serving::process::{Process, exit_code};
 
+/// reqwest allocates a good deal for each call.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Peers = Vec<Peer>;
 type Urls = Vec<BaseUrl>;
 

@@ -70,5 +70,5 @@ fn while_one_replica_is_well_calls_find_it() {
 #[test]
 #[ignore = "a report for the docs: make simulate"]
 fn report() {
-    summary(1000..3000);
+    summary(1000..2000);
 }

@@ -1,4 +1,4 @@
-//! The default policy in worlds drawn at random. It was tuned on the seeds below 2,000.
+//! The default policy in worlds drawn at random. It was tuned on the seeds below 3,000.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
@@ -46,7 +46,7 @@ fn judge(seeds: Range<u64>) -> Vec<(World, Judged)> {
 
 #[test]
 fn it_gets_near_the_best_fixed_limit_and_seldom_does_harm() {
-    let mut worlds = judge(2000..2120);
+    let mut worlds = judge(3000..3150);
     worlds.retain(|(world, _)| !world.lives_on_its_cache());
     let all = Summary::of(&worlds);
     assert!(all.mean >= 93.0 && all.tenth_percentile >= 85.0 && all.worst >= 50.0, "{all}");
@@ -56,7 +56,7 @@ fn it_gets_near_the_best_fixed_limit_and_seldom_does_harm() {
 #[test]
 #[ignore = "a report for the docs: make simulate"]
 fn report() {
-    let worlds = judge(2000..2800);
+    let worlds = judge(3000..3600);
     println!("| | Overloads | Mean score | Tenth percentile | Worst | Median time | Harmed | By at most |");
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let row = |name: &str, is_in: &dyn Fn(&World) -> bool| {
