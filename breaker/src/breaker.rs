@@ -25,8 +25,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Breaker {
     pub(crate) shared: Arc<Shared>,
-    /// For how long this handle's async calls wait for leave.
-    pub(crate) waits: Option<Duration>,
+    /// For how long this handle's async calls wait for leave, in milliseconds, which keeps a permit small.
+    pub(crate) waits: Option<u32>,
 }
 
 pub(crate) struct Shared {
@@ -86,7 +86,7 @@ impl Breaker {
     /// ```
     #[must_use]
     pub fn waiting(&self, at_most: Duration) -> Self {
-        Self { shared: self.shared.clone(), waits: Some(at_most.min(DAY)) }
+        Self { shared: self.shared.clone(), waits: Some(at_most.min(DAY).as_micros().div_ceil(1000) as u32) }
     }
 
     fn act<T>(&self, action: impl FnOnce(&mut Machine) -> T) -> T {

@@ -94,7 +94,8 @@ impl Machine {
         if (is_patient || self.state() != State::Closed || self.in_flight >= self.settings.max_in_flight)
             && let Some(refusal) = self.refusal(now, is_patient)
         {
-            return self.refuse(refusal, is_patient);
+            self.count_refusal(refusal, is_patient);
+            return if self.settings.shadow { Ok(self.ticket(is_patient, true)) } else { Err(refusal) };
         }
         Ok(self.let_through(is_patient))
     }
@@ -162,14 +163,13 @@ impl Machine {
     }
 
     #[cold]
-    fn refuse(&mut self, refusal: Refusal, is_patient: bool) -> Result<Ticket, Refusal> {
+    fn count_refusal(&mut self, refusal: Refusal, is_patient: bool) {
         self.tell_rule_of(refusal);
         if self.settings.shadow {
             self.would_refuse += u64::from(!is_patient);
-            return Ok(self.ticket(is_patient, true));
+        } else {
+            *self.totals.of(refusal.into()) += 1;
         }
-        *self.totals.of(refusal.into()) += 1;
-        Err(refusal)
     }
 
     fn tell_rule_of(&mut self, refusal: Refusal) {
@@ -182,6 +182,7 @@ impl Machine {
     }
 
     /// Why a call that came now would be refused.
+    #[cold]
     fn refusal(&self, now: Moment, is_patient: bool) -> Option<Refusal> {
         let (cap, wait_ends) =
             (self.settings.max_in_flight, if is_patient { self.patient_wait_ends } else { self.wait_ends });

@@ -37,6 +37,7 @@ impl<'a> Permit<'a> {
     }
 
     /// Makes a permit that can move to another task or thread.
+    #[inline(always)]
     pub fn into_owned(mut self) -> Permit<'static> {
         Permit { breaker: Cow::Owned(Breaker::clone(&self.breaker)), ticket: self.ticket.take() }
     }

@@ -1,6 +1,7 @@
 //! Callers who wait for leave. They take turns, so only the first of them watches the breaker.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
@@ -38,7 +39,8 @@ impl Drop for Place<'_> {
 
 impl Breaker {
     pub(crate) async fn wait_for_leave(&self) -> Result<Permit<'_>, Refusal> {
-        let (line, gives_up) = (&self.shared.line, Instant::now() + self.waits.unwrap_or_default());
+        let (line, gives_up) =
+            (&self.shared.line, Instant::now() + Duration::from_millis(self.waits.unwrap_or(0).into()));
         let (ahead, _place) = (line.length.fetch_add(1, Relaxed), Place(line));
         let mut has_waited = ahead > 0;
         let waiting = async {

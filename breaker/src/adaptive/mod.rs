@@ -51,8 +51,36 @@ impl Adaptive {
         Self { timeout, outage, wait, room, meter, queue, limit, last_crowded, stall_ended }
     }
 
+    /// For all but the usual call, a success while it is closed.
+    #[inline(never)]
+    fn judge_in_full(&mut self, call: &Call) -> Option<Verdict> {
+        if call.outcome == Outcome::Timeout && self.is_our_own_doing(call) {
+            return None;
+        }
+        if self.meter.add(call, self.limit.is_some()) {
+            self.end_round(call);
+        }
+        let verdict = match call.outcome {
+            Outcome::Success => {
+                self.outage.succeeded(call);
+                self.stall_ended.take_if(|ended| call.started >= *ended);
+                if call.on_trial { self.succeeded_on_trial(call) } else { None }
+            }
+            Outcome::Ignored => None,
+            _ => self.failed(call),
+        };
+        verdict.or(self.open_to_limit(call))
+    }
+
+    /// An overloaded service is alive, so there is nothing to wait for.
+    fn open_to_limit(&self, call: &Call) -> Option<Verdict> {
+        (self.limit.is_some() && !call.on_trial)
+            .then_some(Verdict::Open { wait: Duration::ZERO, reason: Reason::GrowingQueue })
+    }
+
     #[cold]
-    fn end_round(&mut self, round: Round, now: Moment) {
+    fn end_round(&mut self, call: &Call) -> Option<Verdict> {
+        let round = Round { in_flight: call.in_flight.into(), ..std::mem::take(&mut self.meter.round) };
         let is_overloaded = self.queue.add(round);
         if let Some(limit) = &mut self.limit {
             limit.fit(&round, &self.queue);
@@ -62,8 +90,9 @@ impl Adaptive {
         } else if is_overloaded {
             // What went before was another pace.
             self.queue.recent = round;
-            (self.limit, self.last_crowded) = (Some(Limit::new(&round)), Some(now));
+            (self.limit, self.last_crowded) = (Some(Limit::new(&round)), Some(call.ended));
         }
+        self.open_to_limit(call)
     }
 
     #[cold]
@@ -104,24 +133,15 @@ impl Adaptive {
 
 impl Rule for Adaptive {
     fn judge(&mut self, call: &Call) -> Option<Verdict> {
-        if call.outcome == Outcome::Timeout && self.is_our_own_doing(call) {
-            return None;
+        if call.outcome != Outcome::Success
+            || call.on_trial
+            || self.stall_ended.is_some()
+            || self.limit.is_some()
+        {
+            return self.judge_in_full(call);
         }
-        if let Some(round) = self.meter.add(call, self.limit.is_some()) {
-            self.end_round(round, call.ended);
-        }
-        let verdict = match call.outcome {
-            Outcome::Success => {
-                self.outage.succeeded(call);
-                self.stall_ended.take_if(|ended| call.started >= *ended);
-                if call.on_trial { self.succeeded_on_trial(call) } else { None }
-            }
-            Outcome::Ignored => None,
-            _ => self.failed(call),
-        };
-        // An overloaded service is alive, so there is nothing to wait for.
-        let must_limit = self.limit.is_some() && !call.on_trial;
-        verdict.or(must_limit.then_some(Verdict::Open { wait: Duration::ZERO, reason: Reason::GrowingQueue }))
+        self.outage.succeeded(call);
+        if self.meter.add(call, false) { self.end_round(call) } else { None }
     }
 
     fn trial_limit(&self, written_off: u32) -> u32 {

@@ -46,8 +46,9 @@ pub(super) struct Outage {
 }
 
 impl Outage {
+    #[inline(always)]
     pub fn succeeded(&mut self, call: &Call) {
-        if let Some(run) = self.run.take() {
+        if let Some(run) = self.run {
             self.learn_from(run, call.ended);
         }
         (self.calls, self.excused) = (self.calls.saturating_add(1), 0);
@@ -56,6 +57,7 @@ impl Outage {
 
     #[cold]
     fn learn_from(&mut self, run: Run, now: Moment) {
+        self.run = None;
         if run.openings > 0 && self.calls <= ENOUGH_CALLS / 4 {
             // Somebody is trying the switch, and each try should open it.
             *self = Self::default();

@@ -61,6 +61,7 @@ impl Round {
 }
 
 pub(super) struct Meter {
+    timeout: u64,
     nanosecond: f64,
     last_ended: Moment,
     waited_until: Moment,
@@ -70,6 +71,7 @@ pub(super) struct Meter {
 impl Meter {
     pub fn new(timeout: Duration) -> Self {
         Self {
+            timeout: timeout.as_nanos() as u64,
             nanosecond: 1.0 / timeout.as_nanos() as f64,
             last_ended: Moment::ZERO,
             waited_until: Moment::ZERO,
@@ -82,9 +84,9 @@ impl Meter {
         self.waited_until = now;
     }
 
-    /// Gives the round that this call completes. Under a limit that must be long enough to show its effect.
+    /// Gives whether this call completes the round. Under a limit that must be long enough to show its effect.
     #[inline(always)]
-    pub fn add(&mut self, call: &Call, is_limited: bool) -> Option<Round> {
+    pub fn add(&mut self, call: &Call, is_limited: bool) -> bool {
         let between = |from: Moment, to: Moment| to.nanos_since(from) as i64 as f64 * self.nanosecond;
         let round = &mut self.round;
         round.busy += between(self.last_ended.max(call.busy_since), call.ended);
@@ -94,19 +96,22 @@ impl Meter {
         self.last_ended = call.ended;
 
         // At least a moment, since the pace is divided by it.
-        let took = between(call.started, call.ended).clamp(self.nanosecond, 1.0);
+        let took =
+            call.ended.nanos_since(call.started).clamp(1, self.timeout) as i64 as f64 * self.nanosecond;
         match call.outcome {
-            Outcome::Success | Outcome::Ignored => round.slowest_answer = round.slowest_answer.max(took),
+            Outcome::Success | Outcome::Ignored => {
+                if took > round.slowest_answer {
+                    round.slowest_answer = took;
+                }
+            }
             Outcome::Timeout => round.timeouts += 1.0,
-            _ => return None,
+            _ => return false,
         }
         round.ended += 1.0;
         round.spent += took;
         round.ended_meanwhile += f64::from(call.ended_meanwhile);
-        let is_full = round.busy >= ROUND.1
-            && round.ended >= ROUND.0
-            && !(is_limited && round.busy < round.time() / 2.0);
-        (is_full || round.busy >= 1.0)
-            .then(|| Round { in_flight: call.in_flight.into(), ..std::mem::take(round) })
+        let has_calls = round.ended >= ROUND.0;
+        round.busy >= ROUND.1
+            && (round.busy >= 1.0 || (has_calls && !(is_limited && round.busy < round.time() / 2.0)))
     }
 }

@@ -100,12 +100,30 @@ enum Next {
 }
 
 impl Next {
+    #[cold]
+    fn into_leave(self) -> Option<Result<Permit<'static>, BoxError>> {
+        match self {
+            Self::Stopped(error) => Some(Err(error)),
+            // One that was made ready and then left unused does not spend this call's time.
+            Self::AwaitsReadiness(permit, _) if permit.is_shadow() || Instant::now() < permit.deadline() => {
+                Some(Ok(permit))
+            }
+            _ => None,
+        }
+    }
+
     fn after(leave: Result<Permit<'static>, Refusal>) -> Self {
         leave.map_or_else(
             |refusal| Self::Stopped(refusal.into()),
             |permit| Self::AwaitsReadiness(permit, None),
         )
     }
+}
+
+#[cold]
+fn count_failure(breaker: &Breaker, error: BoxError) -> BoxError {
+    breaker.acquire().map(|permit| permit.record(Outcome::Failure)).ok();
+    error
 }
 
 impl<S: Clone, C: Clone> Clone for BreakerService<S, C> {
@@ -164,6 +182,7 @@ where
     type Future = ResponseFuture<S::Future, C>;
 
     /// A refusal or a timeout is the call's error and not readiness's, which tower takes for a service's end.
+    #[inline]
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         let breaker = &self.layer.breaker;
         if self.next.is_none()
@@ -171,31 +190,24 @@ where
             && !breaker.may_wait()
             && let Poll::Ready(ready) = self.inner.poll_ready(context)
         {
-            let note_failure = |_: &_| _ = breaker.acquire().map(|permit| permit.record(Outcome::Failure));
-            return Poll::Ready(ready.map_err(Into::into).inspect_err(note_failure));
+            return Poll::Ready(ready.map_err(|error| count_failure(breaker, error.into())));
         }
         self.poll_guarded(context)
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let leave = match self.next.take().map(|next| *next) {
-            Some(Next::Stopped(error)) => Err(error),
-            // One that was made ready and then left unused does not spend this call's time.
-            Some(Next::AwaitsReadiness(permit, _))
-                if permit.is_shadow() || Instant::now() < permit.deadline() =>
-            {
-                Ok(permit)
-            }
-            unused => {
-                drop(unused);
-                self.layer.breaker.acquire().map(Permit::into_owned).map_err(Into::into)
-            }
+        let (breaker, classify) = (&self.layer.breaker, self.layer.classify.clone());
+        let mut send = |permit, request| Stage::Sent { call: Guarded::new(permit, self.inner.call(request)) };
+        // Each arm makes its own stage, which keeps the usual one's permit in registers.
+        let stage = match self.next.take().and_then(|next| next.into_leave()) {
+            None => match breaker.acquire() {
+                Ok(permit) => send(permit.into_owned(), request),
+                Err(refusal) => Stage::Stopped { error: Some(refusal.into()) },
+            },
+            Some(Ok(permit)) => send(permit, request),
+            Some(Err(error)) => Stage::Stopped { error: Some(error) },
         };
-        let stage = match leave {
-            Ok(permit) => Stage::Sent { call: Guarded::new(permit, self.inner.call(request)) },
-            Err(error) => Stage::Stopped { error: Some(error) },
-        };
-        ResponseFuture { stage, classify: self.layer.classify.clone() }
+        ResponseFuture { stage, classify }
     }
 }
 

@@ -285,3 +285,23 @@ fn one_stall_of_our_own_is_excused_and_timers_that_stay_late_are_not() {
         assert_eq!(rig.state(), state);
     }
 }
+
+#[test]
+#[ignore = "a report for the docs: make simulate"]
+fn report_on_a_rate_limiter() {
+    println!(
+        "| A bucket of 100 a second, asked for | Retry-After | Of the quota | Sent |\n|---|---|--:|--:|"
+    );
+    for (rate, pause) in [(200, 1), (2000, 1), (2000, 5)] {
+        let (rig, mut tokens, mut real, mut sent) = (Rig::new(Policy::Adaptive), 100.0_f64, 0, 0);
+        for _ in 0..60 * rate {
+            rig.clock.advance(TIMEOUT / rate);
+            tokens = (tokens + 100.0 / f64::from(rate)).min(100.0);
+            let Ok(permit) = rig.breaker.acquire() else { continue };
+            let has_one = tokens >= 1.0;
+            (tokens, real, sent) = (tokens - f64::from(has_one), real + u32::from(has_one), sent + 1);
+            permit.record(if has_one { Outcome::Success } else { Outcome::RetryAfter(TIMEOUT * pause) });
+        }
+        println!("| {rate} a second | {pause} s | {}% | {}% |", real / 61, sent * 100 / (60 * rate));
+    }
+}
