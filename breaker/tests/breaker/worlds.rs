@@ -46,11 +46,10 @@ fn judge(seeds: Range<u64>) -> Vec<(World, Judged)> {
 
 #[test]
 fn it_gets_near_the_best_fixed_limit_and_seldom_does_harm() {
-    let mut worlds = judge(3000..3150);
-    worlds.retain(|(world, _)| !world.lives_on_its_cache());
-    let all = Summary::of(&worlds);
-    assert!(all.mean >= 93.0 && all.tenth_percentile >= 85.0 && all.worst >= 50.0, "{all}");
-    assert!(all.median_time <= 0.2 && all.harmed_percent <= 5.0 && all.most_harm <= 15.0, "{all}");
+    let all = Summary::of(&judge(3000..3150));
+    // So few worlds give a rough tenth percentile. The report holds four times as many to 85.
+    assert!(all.mean >= 93.0 && all.tenth_percentile >= 80.0 && all.worst >= 50.0, "{all}");
+    assert!(all.median_time <= 0.2 && all.harmed_percent <= 2.0 && all.most_harm <= 15.0, "{all}");
 }
 
 #[test]
@@ -66,5 +65,7 @@ fn report() {
     row("All worlds", &|_| true);
     row("Callers at random, or workers", &|world| !world.lives_on_its_cache() && !world.has_fans());
     row("Callers in fans", &|world| !world.lives_on_its_cache() && world.has_fans());
-    row("Cache hits alone exceed the capacity", &World::lives_on_its_cache);
+    let all = Summary::of(&worlds);
+    assert!(all.mean >= 93.0 && all.tenth_percentile >= 85.0 && all.worst >= 50.0, "{all}");
+    assert!(all.median_time <= 0.2 && all.harmed_percent <= 2.5 && all.most_harm <= 35.0, "{all}");
 }
