@@ -100,17 +100,12 @@ fn replicas_that_are_all_overloaded_get_what_they_can_carry() {
             (free[replica] - now + latency, true)
         });
         let served = 2.0 * played.real(BEGINS);
-        assert!(
-            served
-                >= if fleet.rate < 100.0 {
-                    45.0
-                } else if fleet.replicas < 10 {
-                    80.0
-                } else {
-                    70.0
-                },
-            "{fleet:?}: {served}"
-        );
+        let least = match job {
+            0.2.. => 50.0,
+            0.1.. => 70.0,
+            _ => 80.0,
+        };
+        assert!(served >= least, "{fleet:?}: {served}");
     }
 }
 
