@@ -6,10 +6,10 @@ use futures_util::FutureExt;
 use futures_util::future::{try_join, try_join_all};
 use greeting_service::{BreakerFlags, Peer, Settings, build_breaker, outgoing_connections};
 use halfopen_protocol::latency::Latency;
-use halfopen_serving::descriptors::fit_to_descriptors;
-use halfopen_serving::log::{Log, LogFlag};
-use halfopen_serving::process::stop_signal;
-use halfopen_serving::{Options, Running};
+use halfopen_runtime::descriptors::fit_to_descriptors;
+use halfopen_runtime::log::{Log, LogFlag};
+use halfopen_runtime::process::stop_signal;
+use halfopen_runtime::{Options, Running};
 
 /// Long enough to see that name-service is gone.
 const RESTART_DELAY: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ pub struct Arguments {
 }
 
 pub fn listen(port: u16) -> anyhow::Result<TcpListener> {
-    let listener = halfopen_serving::bind((Ipv4Addr::LOCALHOST, port).into());
+    let listener = halfopen_runtime::bind((Ipv4Addr::LOCALHOST, port).into());
     listener.with_context(|| {
         format!("cannot use port {port}; choose another with --port (the demo takes that port and the next)")
     })

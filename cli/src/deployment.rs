@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, anyhow, bail};
 use halfopen_breaker::State;
-use halfopen_client::{BaseUrl, Connector, cause, header_in, read_json};
 use halfopen_protocol::status::Status;
 use halfopen_protocol::switch::{Change, Line, Setting};
 use halfopen_protocol::{FALLBACK_HEADER, Fallback, REPLICA_HEADER, SWITCH_HEADER, Spread};
-use halfopen_serving::access::Token;
+use halfopen_runtime::access::Token;
+use halfopen_runtime::client::{BaseUrl, Connector, cause, header_in, read_json};
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

@@ -21,8 +21,8 @@ use std::io::{Error, ErrorKind};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use halfopen_serving::arguments::parse_arguments;
-use halfopen_serving::process::exit_code;
+use halfopen_runtime::arguments::parse_arguments;
+use halfopen_runtime::process::exit_code;
 
 #[derive(Parser)]
 #[command(name = "halfopen", version, about = "A circuit breaker that you can watch, break and trust")]

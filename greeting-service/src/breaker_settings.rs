@@ -5,7 +5,7 @@ use clap::builder::PossibleValuesParser;
 use halfopen_breaker::config::Config;
 use halfopen_breaker::{Breaker, Policy};
 use halfopen_protocol::status::Service;
-use halfopen_serving::arguments::flag_and_variable;
+use halfopen_runtime::arguments::flag_and_variable;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Breaker")]

@@ -3,12 +3,12 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use greeting_service::{BreakerFlags, Peer, Settings, build_breaker, outgoing_connections};
-use halfopen_client::BaseUrl;
-use halfopen_cluster::ClusterFlag;
-use halfopen_serving::Options;
-use halfopen_serving::arguments::{parse_arguments, parse_listen};
-use halfopen_serving::descriptors::fit_to_descriptors;
-use halfopen_serving::process::{Process, exit_code};
+use halfopen_runtime::Options;
+use halfopen_runtime::arguments::{parse_arguments, parse_listen};
+use halfopen_runtime::client::BaseUrl;
+use halfopen_runtime::cluster::ClusterFlag;
+use halfopen_runtime::descriptors::fit_to_descriptors;
+use halfopen_runtime::process::{Process, exit_code};
 
 /// reqwest allocates a good deal for each call.
 #[global_allocator]

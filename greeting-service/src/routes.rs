@@ -8,8 +8,8 @@ use halfopen_protocol::{
     BREAKER_HEADER, FALLBACK_HEADER, MAX_NAME, NotReached, PASSED_ON_HEADER, PROBE_HEADER, REPLICA_HEADER,
     Spread,
 };
-use halfopen_serving::request::{change_in_body, requested_change};
-use halfopen_serving::{ApiError, Endpoint, Instance, access};
+use halfopen_runtime::request::{change_in_body, requested_change};
+use halfopen_runtime::{ApiError, Endpoint, Instance, access};
 use serde_json::json;
 
 use crate::fleet::control::Control;

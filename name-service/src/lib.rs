@@ -9,10 +9,10 @@ use std::net::TcpListener;
 use std::sync::Arc;
 
 use actix_web::web::Data;
-use halfopen_cluster::{Cluster, SharedLine};
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Service;
-use halfopen_serving::{Options, Running, Server};
+use halfopen_runtime::cluster::{Cluster, SharedLine};
+use halfopen_runtime::{Options, Running, Server};
 
 use names::Names;
 pub use routes::endpoints;

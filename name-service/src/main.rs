@@ -2,12 +2,12 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::Parser;
-use halfopen_cluster::ClusterFlag;
 use halfopen_protocol::latency::Latency;
-use halfopen_serving::Options;
-use halfopen_serving::arguments::{parse_arguments, parse_listen};
-use halfopen_serving::descriptors::fit_to_descriptors;
-use halfopen_serving::process::{Process, exit_code};
+use halfopen_runtime::Options;
+use halfopen_runtime::arguments::{parse_arguments, parse_listen};
+use halfopen_runtime::cluster::ClusterFlag;
+use halfopen_runtime::descriptors::fit_to_descriptors;
+use halfopen_runtime::process::{Process, exit_code};
 use name_service::Settings;
 
 #[derive(Parser)]

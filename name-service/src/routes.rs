@@ -3,12 +3,12 @@ use std::time::SystemTime;
 use actix_web::http::Method;
 use actix_web::web::{Bytes, Data, Json};
 use actix_web::{HttpRequest, HttpResponse};
-use halfopen_cluster::SharedLine;
 use halfopen_protocol::SWITCH_HEADER;
 use halfopen_protocol::status::{Detail, Replica, SwitchReport};
 use halfopen_protocol::switch::{Change, Fault, Setting, unknown_replica};
-use halfopen_serving::request::requested_change;
-use halfopen_serving::{ApiError, Endpoint, Instance};
+use halfopen_runtime::cluster::SharedLine;
+use halfopen_runtime::request::requested_change;
+use halfopen_runtime::{ApiError, Endpoint, Instance};
 use serde_json::{Value, json};
 
 use crate::names::Names;

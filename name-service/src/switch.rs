@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use halfopen_cluster::Reading;
 use halfopen_protocol::input::BadInput;
 use halfopen_protocol::switch::{Fault, Line, STATES, Setting};
-use halfopen_serving::Instance;
-use halfopen_stats::Marks;
+use halfopen_runtime::Instance;
+use halfopen_runtime::cluster::Reading;
+use halfopen_runtime::stats::Marks;
 use prometheus::{IntGaugeVec, Opts};
 use tokio::sync::watch;
 

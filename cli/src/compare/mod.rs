@@ -21,7 +21,7 @@ use futures_util::future::try_join_all;
 use greeting_service::{BreakerFlags, build_breaker};
 use halfopen_protocol::input::{Span, span_within};
 use halfopen_protocol::latency::Latency;
-use halfopen_serving::descriptors::raise_descriptor_limit;
+use halfopen_runtime::descriptors::raise_descriptor_limit;
 use indicatif::{ProgressBar, ProgressStyle};
 use trial::Plan;
 

@@ -11,7 +11,7 @@ use halfopen_breaker::config::Config;
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Replica;
 use halfopen_protocol::switch::{Change, Fault};
-use halfopen_serving::{Options, Running};
+use halfopen_runtime::{Options, Running};
 use reqwest::Method;
 use tokio::time::{Instant, sleep_until};
 

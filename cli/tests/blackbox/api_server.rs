@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use halfopen_breaker::Breaker;
-use halfopen_serving::Running;
+use halfopen_runtime::Running;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use crate::rig::*;
 
 async fn both_services(api_server: &Fake) -> [Running; 2] {
-    let cluster = halfopen_cluster::connect(kube::Config::new(api_server.url.parse().unwrap())).ok();
-    let listen = || halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let cluster = halfopen_runtime::cluster::connect(kube::Config::new(api_server.url.parse().unwrap())).ok();
+    let listen = || halfopen_runtime::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let names = name_service::start(
         listen(),
         name_service::Settings { cluster: cluster.clone(), ..Default::default() },
@@ -97,9 +97,10 @@ async fn each_kind_of_trouble_is_named_in_the_status_until_it_is_over() {
 async fn a_failing_api_server_is_asked_again_only_after_a_pause_and_its_refusal_changes_nothing() {
     let refusal = r#"{"kind":"Status","status":"Failure","message":"configmaps is forbidden","reason":"Forbidden","code":403}"#;
     let api_server = Fake::answering("403 Forbidden\r\nConnection: close", refusal).await;
-    let client = halfopen_cluster::connect(kube::Config::new(api_server.url.parse().unwrap())).unwrap();
+    let client =
+        halfopen_runtime::cluster::connect(kube::Config::new(api_server.url.parse().unwrap())).unwrap();
     let started = Instant::now();
-    let listener = halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = halfopen_runtime::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let service =
         name_service::start(listener, name_service::Settings { cluster: Some(client), ..Default::default() })
             .await

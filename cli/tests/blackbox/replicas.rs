@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::future::{BoxFuture, join_all};
 use halfopen_breaker::Breaker;
-use halfopen_cluster::{ApiServer, Pod, StoredLine, View};
 use halfopen_protocol::status::Service;
-use halfopen_serving::{Running, Server};
+use halfopen_runtime::cluster::{ApiServer, Pod, StoredLine, View};
+use halfopen_runtime::{Running, Server};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
@@ -191,7 +191,7 @@ async fn in_a_cluster(name_url: &str, pods: Vec<Pod>) -> (Arc<Pods>, Running, Ht
     let breaker = Breaker::builder(PATIENCE).build().unwrap();
     let settings = greeting_service::Settings::new(breaker, vec![name_url.parse().unwrap()]);
     let settings = greeting_service::Settings { cluster: Some(cluster.clone()), ..settings };
-    let listener = halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = halfopen_runtime::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let service = greeting_service::start(listener, settings).await.unwrap();
     let greeter = Http::new(&service.url());
     (cluster, service, greeter)

@@ -160,9 +160,9 @@ async fn a_certificate_file_that_cannot_be_used_is_named() {
 
 #[test]
 fn the_address_in_the_manifests_takes_both_kinds_of_caller() {
-    let listener = halfopen_serving::bind("[::]:0".parse().unwrap()).unwrap();
+    let listener = halfopen_runtime::bind("[::]:0".parse().unwrap()).unwrap();
     let address = listener.local_addr().unwrap();
-    assert!(std::net::TcpStream::connect(halfopen_client::dialable(address)).is_ok());
+    assert!(std::net::TcpStream::connect(halfopen_runtime::client::dialable(address)).is_ok());
     let has_ipv6 = std::net::TcpListener::bind("[::1]:0").is_ok();
     assert_eq!(std::net::TcpStream::connect(("::1", address.port())).is_ok(), has_ipv6);
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use halfopen_breaker::Breaker;
-use halfopen_cluster::{Cluster, SharedLine};
 use halfopen_protocol::breaker::{Change, Setting};
 use halfopen_protocol::{BREAKER_HEADER, NotReached};
-use halfopen_serving::{ApiError, Server};
+use halfopen_runtime::cluster::{Cluster, SharedLine};
+use halfopen_runtime::{ApiError, Server};
 use reqwest::Method;
 
 use super::live::Live;

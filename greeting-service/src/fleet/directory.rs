@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_all;
-use halfopen_client::{BaseUrl, Connector, look_up};
-use halfopen_cluster::{Cluster, Pod, View};
 use halfopen_protocol::input::{is_plain_word, list_items, quoted};
 use halfopen_protocol::status::Service;
-use halfopen_serving::Server;
+use halfopen_runtime::Server;
+use halfopen_runtime::client::{BaseUrl, Connector, look_up};
+use halfopen_runtime::cluster::{Cluster, Pod, View};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 

@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use halfopen_client::{BaseUrl, Connector, Origin};
 use halfopen_protocol::NotReached;
 use halfopen_protocol::status::Service;
+use halfopen_runtime::client::{BaseUrl, Connector, Origin};
 use tokio::sync::watch;
 
 /// What was found of a replica.

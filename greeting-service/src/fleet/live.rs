@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use halfopen_breaker::{Breaker, Mode, Policy, State};
-use halfopen_cluster::Reading;
 use halfopen_protocol::breaker::{Change, InForce, Setting, as_flag};
 use halfopen_protocol::input::BadInput;
-use halfopen_stats::Marks;
+use halfopen_runtime::cluster::Reading;
+use halfopen_runtime::stats::Marks;
 use tokio::sync::watch;
 use tokio::time::timeout;
 

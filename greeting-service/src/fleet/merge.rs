@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use halfopen_breaker::Ending;
 use halfopen_protocol::status::{Balancing, Detail, Mark, Replica, Second, Service};
 use halfopen_protocol::traffic::Traffic;
-use halfopen_stats::{HISTORY_SECONDS, keep_the_last_minute};
+use halfopen_runtime::stats::{HISTORY_SECONDS, keep_the_last_minute};
 
 /// Replicas take one change of the switch within this of each other.
 const SAME_CHANGE: Duration = Duration::from_millis(500);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use halfopen_breaker::{Breaker, Mode};
 use halfopen_protocol::status::{BreakerReport, Detail, Replica, Transition, Upstream};
-use halfopen_serving::Instance;
+use halfopen_runtime::Instance;
 
 use super::control::Control;
 use super::traffic::Generator;

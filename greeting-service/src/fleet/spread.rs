@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use futures_util::future::join_all;
-use halfopen_client::{cause, dialable, header_in, read_json};
 use halfopen_protocol::status::Service;
 use halfopen_protocol::{NotReached, PASSED_ON_HEADER};
-use halfopen_serving::{ApiError, Instance};
+use halfopen_runtime::client::{cause, dialable, header_in, read_json};
+use halfopen_runtime::{ApiError, Instance};
 use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};

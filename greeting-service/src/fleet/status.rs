@@ -5,8 +5,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use actix_web::web::Bytes;
 use futures_util::future::join_all;
-use halfopen_client::{cause, read_json};
 use halfopen_protocol::status::{Replica, Status};
+use halfopen_runtime::client::{cause, read_json};
 use parking_lot::Mutex;
 use reqwest::Method;
 

@@ -4,11 +4,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use halfopen_client::{Connector, dialable};
 use halfopen_protocol::NotReached;
 use halfopen_protocol::status::Service;
 use halfopen_protocol::traffic::Traffic;
-use halfopen_serving::ApiError;
+use halfopen_runtime::ApiError;
+use halfopen_runtime::client::{Connector, dialable};
 use parking_lot::Mutex;
 use reqwest::Method;
 use tokio::task::JoinSet;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use halfopen_breaker::{Breaker, Ending, Event, State};
-use halfopen_stats::CallLog;
+use halfopen_runtime::stats::CallLog;
 use parking_lot::Mutex;
 use timeline::Timeline;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use halfopen_breaker::{State, Transition};
 use halfopen_protocol::status::{self, BandSecond};
-use halfopen_stats::HISTORY_SECONDS;
+use halfopen_runtime::stats::HISTORY_SECONDS;
 
 /// The latest are listed, however old they are.
 const LISTED: usize = 50;

@@ -8,7 +8,7 @@ use actix_web::{HttpRequest, HttpResponse, web};
 use actix_ws::{CloseCode, CloseReason, Message, MessageStream, ProtocolError, Session};
 use halfopen_breaker::{Breaker, Transition};
 use halfopen_protocol::status;
-use halfopen_serving::ApiError;
+use halfopen_runtime::ApiError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::CancellationToken;

@@ -1,8 +1,8 @@
 //! One try on one replica of name-service.
 
 use halfopen_breaker::{Outcome, Tried, http};
-use halfopen_client::{cause, is_local_shortage, read_json};
 use halfopen_protocol::MAX_NAME;
+use halfopen_runtime::client::{cause, is_local_shortage, read_json};
 use reqwest::StatusCode;
 
 use super::clients::Lent;

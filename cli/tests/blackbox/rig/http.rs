@@ -1,6 +1,6 @@
 use futures_util::StreamExt;
 use futures_util::future::join_all;
-use halfopen_client::Connector;
+use halfopen_runtime::client::Connector;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
@@ -62,7 +62,7 @@ pub struct Http {
 
 impl Http {
     pub fn new(url: &str) -> Self {
-        halfopen_serving::descriptors::raise_descriptor_limit().unwrap();
+        halfopen_runtime::descriptors::raise_descriptor_limit().unwrap();
         Self { url: url.into(), client: Connector::plain().client().timeout(PATIENCE).build().unwrap() }
     }
 

@@ -41,8 +41,8 @@ pub async fn pair(arguments: &str) -> (Program, Program) {
 }
 
 /// greeting-service in this process, for a test that must hold its breaker.
-pub async fn in_process(breaker: &halfopen_breaker::Breaker, name_url: &str) -> halfopen_serving::Running {
-    let listener = halfopen_serving::bind(([127, 0, 0, 1], 0).into()).unwrap();
+pub async fn in_process(breaker: &halfopen_breaker::Breaker, name_url: &str) -> halfopen_runtime::Running {
+    let listener = halfopen_runtime::bind(([127, 0, 0, 1], 0).into()).unwrap();
     greeting_service::start(
         listener,
         greeting_service::Settings::new(breaker.clone(), vec![name_url.parse().unwrap()]),

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use reqwest::header::{HOST, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder};
 
-use crate::resolver::Resolver;
-use crate::{BaseUrl, Connector};
+use super::resolver::Resolver;
+use super::{BaseUrl, Connector};
 
 pub struct Origin {
     /// With the port to connect to.

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Server;
 use anyhow::Context;
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
-use halfopen_serving::Server;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
-use crate::follow::{follow, within};
-use crate::{ApiServer, Cluster, Pod, StoredLine, View};
+use super::follow::{follow, within};
+use super::{ApiServer, Cluster, Pod, StoredLine, View};
 
 const KEY: &str = "state";
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";

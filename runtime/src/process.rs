@@ -5,8 +5,8 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use crate::client::{Connector, dialable};
 use anyhow::Context;
-use halfopen_client::{Connector, dialable};
 use halfopen_protocol::terminal::printable;
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -6,17 +6,17 @@ use std::fmt::Debug;
 use std::pin::pin;
 use std::time::Duration;
 
+use crate::Server;
+use crate::client::cause;
 use futures_util::TryStreamExt;
-use halfopen_client::cause;
 use halfopen_protocol::terminal::printable;
-use halfopen_serving::Server;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::View;
+use super::View;
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(4);
 /// The API server ends each watch after this, which is how we know that a quiet one was alive.

@@ -56,7 +56,7 @@ impl Instance {
         Replica {
             service: self.service,
             name: self.name.clone(),
-            address: halfopen_client::dialable(self.address).to_string(),
+            address: crate::client::dialable(self.address).to_string(),
             reachable: true,
             ready: !self.draining.is_cancelled(),
             error: None,

@@ -9,11 +9,11 @@ mod shared_line;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use crate::Server;
 #[cfg(feature = "kube")]
 pub use api_server::{ClusterFlag, connect};
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
-use halfopen_serving::Server;
 pub use shared_line::{Reading, SharedLine};
 use tokio::sync::watch;
 

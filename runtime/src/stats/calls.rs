@@ -9,7 +9,7 @@ use halfopen_protocol::status::{Calls, Latency, RecentCall, RecentError, Second}
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 
-use crate::HISTORY_SECONDS;
+use super::HISTORY_SECONDS;
 
 /// The seconds that rates and percentiles cover.
 pub const WINDOW_SECONDS: u64 = 10;

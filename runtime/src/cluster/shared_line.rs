@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
+use crate::{ApiError, Server};
 use actix_web::http::StatusCode;
 use halfopen_protocol::input::BadInput;
-use halfopen_serving::{ApiError, Server};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::{Cluster, StoredLine, View};
+use super::{Cluster, StoredLine, View};
 
 /// For the first reading, and for a line that was written to come back.
 const READING_DEADLINE: Duration = Duration::from_secs(2);

@@ -1,7 +1,9 @@
-//! How halfopen's services start, drain and guard themselves.
+//! What both services need in order to run: serving, outgoing calls and Kubernetes.
 
 pub mod access;
 pub mod arguments;
+pub mod client;
+pub mod cluster;
 mod connection;
 pub mod descriptors;
 mod endpoint;
@@ -12,6 +14,7 @@ mod options;
 pub mod process;
 pub mod request;
 mod server;
+pub mod stats;
 
 pub use endpoint::Endpoint;
 pub use instance::Instance;
