@@ -142,6 +142,11 @@ paths:
     get:
       tags: [greeting-service]
       summary: Every replica of both services
+      parameters:
+        - name: replica
+          in: query
+          description: Has the greeting replica of this name answer, if it is a peer that can be reached
+          schema: { type: string }
       responses:
         "200":
           description: The status
@@ -159,6 +164,8 @@ paths:
                   band: { type: array, description: "For each second of the last minute, unix_time and the share that that replica was closed, open and half_open" }
                   changes: { type: array, description: "Those of the last minute, and of each kind the one before: at, kind (policy or fault) and text" }
                   traffic: { $ref: "#/components/schemas/Traffic" }
+                  breaker: { type: object, description: That replica's answer to /api/breaker }
+                  breakers_differ: { type: boolean, description: Whether the replicas differ in mode or policy }
                   problem: { type: string, description: Why replicas may be missing }
   /api/replica:
     get:
@@ -168,6 +175,49 @@ paths:
         "200":
           description: The row
           content: { application/json: { schema: { $ref: "#/components/schemas/Replica" } } }
+  /api/replica/switch:
+    get:
+      tags: [name-service]
+      summary: This replica's copy of the switch, for other replicas
+      responses: { "200": { $ref: "#/components/responses/Versioned" } }
+    put:
+      tags: [name-service]
+      summary: From another replica; taken if its version is greater
+      security: [{}, { token: [] }]
+      requestBody: { required: true, content: { application/json: { example: { version: 1, line: "ok" } } } }
+      responses: { "200": { $ref: "#/components/responses/Versioned" }, default: { $ref: "#/components/responses/Error" } }
+  /api/replica/breaker:
+    get:
+      tags: [greeting-service]
+      summary: This replica's copy of the live change, for other replicas
+      responses: { "200": { $ref: "#/components/responses/Versioned" } }
+    put:
+      tags: [greeting-service]
+      summary: From another replica; taken if its version is greater
+      security: [{}, { token: [] }]
+      requestBody: { required: true, content: { application/json: { example: { version: 1, line: "open" } } } }
+      responses: { "200": { $ref: "#/components/responses/Versioned" }, default: { $ref: "#/components/responses/Error" } }
+  /api/replica/traffic:
+    get:
+      tags: [greeting-service]
+      summary: This replica's copy of the traffic, for other replicas
+      responses: { "200": { $ref: "#/components/responses/Versioned" } }
+    put:
+      tags: [greeting-service]
+      summary: From another replica; taken if its version is greater
+      security: [{}, { token: [] }]
+      requestBody: { required: true, content: { application/json: { example: { version: 1, line: "rate=0" } } } }
+      responses: { "200": { $ref: "#/components/responses/Versioned" }, default: { $ref: "#/components/responses/Error" } }
+  /api/fields:
+    get:
+      tags: [greeting-service]
+      summary: What the page's forms offer
+      responses:
+        "200":
+          description: For each policy and fault, its fields as lists of a name, a default and perhaps a description
+          content:
+            application/json:
+              schema: { type: object, required: [policies, faults], properties: { policies: { type: object }, faults: { type: object } } }
   /hystrix.stream:
     get:
       tags: [greeting-service]
@@ -208,7 +258,18 @@ components:
       description: What is wrong
       content:
         application/json:
-          schema: { type: object, required: [error], properties: { error: { type: string } } }
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: { type: string }
+              field: { type: string, description: If one field is at fault }
+              problem: { type: string, description: The error without that field's name }
+    Versioned:
+      description: What the replica now holds
+      content:
+        application/json:
+          schema: { type: object, required: [version, line], properties: { version: { type: integer }, line: { type: string } } }
     Probe:
       description: It passes
       content:
@@ -289,7 +350,9 @@ components:
         from: { enum: [closed, open, half-open, null] }
         seq: { type: integer }
         at: { type: string, format: date-time }
-        reason: { type: string }
+        reason: { type: string, description: For people }
+        cause: { description: 'For programs, such as "forced-open" or {"failures-in-a-row": 3}' }
+        replica: { type: string, description: Only on the websocket }
     Second:
       type: object
       properties:
@@ -361,6 +424,7 @@ components:
           description: name-service only
           properties:
             fault: { type: string, description: This replica's own }
-            line: { type: string, description: "The whole setting, which may be meant for another" }
+            line: { type: string, description: "The whole setting, which in a cluster may be meant for another" }
+            replica: { type: [string, "null"], description: The only replica that it is meant for }
             seconds_left: { type: [number, "null"] }
             problem: { type: string, description: Why it may not be following its ConfigMap }

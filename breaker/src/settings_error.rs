@@ -56,10 +56,8 @@ impl SettingsError {
             }
             #[cfg(feature = "serde")]
             Self::Unknown { setting } => {
-                format!(
-                    "unknown setting {setting:?}; there are {}",
-                    crate::config::Config::SETTINGS.map(name).join(", ")
-                )
+                let names: Vec<_> = crate::config::Config::names().into_iter().map(name).collect();
+                format!("unknown setting {setting:?}; there are {}", names.join(", "))
             }
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::{try_join, try_join_all};
-use greeting_service::{BreakerFlags, Peer, Settings, build_breaker, outgoing_connections};
+use greeting_service::{BreakerFlags, Settings, build_breaker, outgoing_connections};
 use halfopen_protocol::latency::Latency;
 use halfopen_runtime::descriptors::fit_to_descriptors;
 use halfopen_runtime::log::{Log, LogFlag};
@@ -56,7 +56,7 @@ fn with_free_ports(first: TcpListener, replicas: u16) -> anyhow::Result<Vec<TcpL
 pub async fn run(
     Arguments { port, replicas, name_replicas, latency, breaker, options, log }: Arguments,
 ) -> anyhow::Result<()> {
-    let config = breaker.config();
+    let config = breaker.0;
     let breaker = build_breaker(&config)?;
     let log = Log::start(log);
     let servers = replicas + name_replicas;
@@ -74,10 +74,7 @@ pub async fn run(
         name_listeners.into_iter().map(|listener| name_service::start(listener, name_settings.clone())),
     )
     .await?;
-    let peers = listeners
-        .iter()
-        .map(|listener| listener.local_addr().map(Peer::from))
-        .collect::<Result<Vec<_>, _>>()?;
+    let peers = listeners.iter().flat_map(TcpListener::local_addr).map(Into::into).collect::<Vec<_>>();
     let start = async |listener| {
         let name_urls = names.iter().map(|names| names.address().into()).collect();
         let settings = Settings {
@@ -88,7 +85,7 @@ pub async fn run(
         greeting_service::start(listener, settings).await
     };
     let greeters = try_join_all(listeners.into_iter().map(start)).await?;
-    log.count_dropped_lines_in(&greeters[0])?;
+    log.count_dropped_lines_in(&greeters[0]);
     welcome(&greeters[0].url())?;
 
     let greeters = try_join_all(greeters.into_iter().map(|greeter| greeter.serve_until(stop.clone())));

@@ -1,6 +1,6 @@
 use halfopen_protocol::Spread;
-use halfopen_protocol::input::{Fields, Requested};
-use halfopen_protocol::switch::{Change, STATES, fields_in};
+use halfopen_protocol::switch::{FAULTS, Switch, state_in};
+use halfopen_protocol::timed::{Setting, Timed};
 
 use crate::deployment::{Deployment, Target};
 use crate::output::{self, for_another};
@@ -36,44 +36,33 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME", requires = "state")]
     replica: Option<String>,
 
-    /// Print the answer as JSON
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
     target: Target,
 }
 
 /// Refused here, a stray word is not repeated: it may be half of a token.
 fn word(text: &str) -> Result<String, String> {
-    let state = fields_in(text).map(|mut fields| fields.take_text("state"));
-    match state {
-        Ok(state) if state.as_ref().is_none_or(|state| STATES.contains(&&*state.to_lowercase())) => {
-            Ok(text.into())
-        }
-        _ => Err(format!("expected one of {}, a value or name=value", STATES.join(", "))),
+    match Switch::fields_in(text) {
+        Ok(fields) if fields.get("state").is_none() || state_in(&fields).is_ok() => Ok(text.into()),
+        _ => Err(format!(
+            "expected one of {}, a value or name=value",
+            FAULTS.map(|(state, _)| state).join(", ")
+        )),
     }
 }
 
-pub async fn run(
-    Arguments { state, rate, delay, capacity, queue, lasts, replica, json, target }: Arguments,
-) -> anyhow::Result<()> {
-    let flags = [
-        ("rate", rate),
-        ("delay", delay),
-        ("capacity", capacity),
-        ("queue", queue),
-        ("for", lasts),
-        ("replica", replica),
-    ];
-    let flags = flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-    let fields = Fields::new(fields_in(&state.join(" "))?.into_rest().chain(flags))?;
-    let change = (!state.is_empty()).then(|| Change::from_fields(fields)).transpose()?;
-
-    let Spread { in_force: setting, not_reached } = Deployment::new(target)?.switch(change.as_ref()).await?;
-    let (line, seconds_left) = (setting.without_end().to_string(), setting.end.seconds_left());
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { state, rate, delay, capacity, queue, lasts, replica, target } = arguments;
+    let parameters = [("rate", rate), ("delay", delay), ("capacity", capacity), ("queue", queue)];
+    let change =
+        Switch::fields_in(&state.join(" "))?.and(parameters)?.and([("for", lasts), ("replica", replica)])?;
+    if !state.is_empty() {
+        Timed::<Switch>::default().with(&change)?;
+    }
+    let Spread { in_force: timed, not_reached } = Deployment::new(&target)?.switch(&change).await?;
+    let (line, seconds_left) = (timed.value.to_string(), timed.seconds_left());
     let in_force = serde_json::json!({
-        "state": setting.fault.state(), "fault": line, "replica": setting.replica, "seconds_left": seconds_left,
+        "state": timed.value.fault.state(), "fault": line, "replica": timed.value.replica, "seconds_left": seconds_left,
     });
-    output::print_change(&Spread { in_force, not_reached }, json, line + &for_another(seconds_left))
+    output::print_change(&Spread { in_force, not_reached }, target.json, line + &for_another(seconds_left))
 }

@@ -32,7 +32,7 @@ enum Command {
     /// It needs no flags. Open the address that it prints, and take the tour there.
     Demo(demo::Arguments),
     /// Show every replica; exits non-zero if one is unreachable
-    Status(status::Arguments),
+    Status(deployment::Target),
     /// Print the breaker's transitions as they happen
     Watch(watch::Arguments),
     /// Set name-service's switch, or show it
@@ -42,9 +42,9 @@ enum Command {
     /// Send steady greetings to the deployment, or show what is being sent
     Traffic(traffic::Arguments),
     /// Walk a running halfopen through the scenario and the faults; exits non-zero on a miss
-    Drill(drill::Arguments),
+    Drill(deployment::Target),
     /// Measure the breaker policies against each fault, on the real services
-    Compare(compare::Arguments),
+    Compare(compare::Plan),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }

@@ -2,53 +2,35 @@ use std::time::SystemTime;
 
 use anyhow::{bail, ensure};
 use comfy_table::{Table, presets};
-use halfopen_breaker::Ending;
+use halfopen_breaker::{Ending, Mode, Policy, Snapshot};
 use halfopen_protocol::input::Span;
-use halfopen_protocol::status::{Balancing, Detail, Replica, Report, Service};
+use halfopen_protocol::status::{Balancing, Detail, Replica, Report, Service, Status, WINDOW_SECONDS};
 use halfopen_protocol::terminal::printable;
 
 use crate::deployment::{Deployment, Target};
 use crate::{output, traffic};
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Print all of /api/status as JSON
-    #[arg(long)]
-    json: bool,
+const COLUMNS: &str = "SERVICE,REPLICA,STATE,FOR,IN FLIGHT,REAL/S,FAILED/S,REFUSED/S,P99,SHARE,WHY";
 
-    #[command(flatten)]
-    target: Target,
-}
-
-pub async fn run(Arguments { json, target }: Arguments) -> anyhow::Result<()> {
-    let status = Deployment::new(target)?.status().await?;
-    if json {
+pub async fn run(target: Target) -> anyhow::Result<()> {
+    let status: Status = Deployment::new(&target)?.get("/api/status").await?;
+    if target.json {
         output::print_json(&status)?;
     } else {
         let mut table = Table::new();
         table.load_style(presets::NOTHING);
-        table.set_header([
-            "SERVICE",
-            "REPLICA",
-            "STATE",
-            "FOR",
-            "IN FLIGHT",
-            "REAL/S",
-            "FAILED/S",
-            "REFUSED/S",
-            "P99",
-            "SHARE",
-            "WHY",
-        ]);
-        table.add_rows(
-            status
-                .replicas
-                .iter()
-                .map(|replica| row(replica).into_iter().map(|cell| printable(&cell)).collect::<Vec<_>>()),
-        );
-        say!("{}", table.trim_fmt())?;
+        table.set_header(COLUMNS.split(','));
+        for replica in &status.replicas {
+            table.add_row(row(replica).iter().map(|cell| printable(cell)));
+        }
+        say!("{}\n\n Rates and P99 are over the last {WINDOW_SECONDS} s.", table.trim_fmt())?;
+        if status.breakers_differ {
+            say!(
+                " The breakers' settings differ. Any change, such as `halfopen breaker reset`, reaches them all."
+            )?;
+        }
         if status.traffic.rate > 0 {
-            say!("\n Traffic: {}", printable(&traffic::describe(&status.traffic)))?;
+            say!(" Traffic: {}", printable(&traffic::describe(&status.traffic)))?;
         }
     }
     if let Some(problem) = status.problem {
@@ -88,14 +70,11 @@ fn add_report(row: &mut Vec<String>, report: &Report, ready: bool) -> String {
     let calls = &report.calls;
     let (state, in_flight, problem) = match &report.detail {
         Detail::Greeting { breaker, .. } => {
-            let forced =
-                if breaker.mode.as_ref().is_some_and(|mode| mode != "auto") { "forced " } else { "" };
-            let policy = breaker.settings["policy"]["name"].as_str().unwrap_or("custom");
-            (
-                format!("{forced}{} ({policy})", report.state),
-                format!("{}/{}", calls.in_flight, breaker.limit),
-                &breaker.problem,
-            )
+            let Snapshot { mode, settings, limit, .. } = breaker.snapshot;
+            let forced = if mode == Mode::Auto { "" } else { "forced " };
+            let state =
+                format!("{forced}{} ({})", report.state, settings.policy.map_or("custom", Policy::name));
+            (state, format!("{}/{limit}", calls.in_flight), &breaker.problem)
         }
         Detail::Name { switch } => (switch.fault.clone(), calls.in_flight.to_string(), &switch.problem),
     };

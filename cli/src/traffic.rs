@@ -1,4 +1,5 @@
 use halfopen_protocol::Spread;
+use halfopen_protocol::input::Fields;
 use halfopen_protocol::traffic::Traffic;
 use reqwest::Method;
 
@@ -15,19 +16,15 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "DURATION", default_value = "1m", requires = "rate")]
     lasts: String,
 
-    /// Print the answer as JSON
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
     target: Target,
 }
 
-pub async fn run(Arguments { rate, lasts, json, target }: Arguments) -> anyhow::Result<()> {
-    let body = rate.map(|rate| serde_json::json!({"rate": rate.trim_end_matches("/s"), "for": lasts}));
-    let method = if body.is_some() { Method::PUT } else { Method::GET };
-    let answer: Spread<Traffic> = Deployment::new(target)?.ask(method, "/api/traffic", body).await?;
-    output::print_change(&answer, json, describe(&answer.in_force))
+pub async fn run(Arguments { rate, lasts, target }: Arguments) -> anyhow::Result<()> {
+    let method = if rate.is_some() { Method::PUT } else { Method::GET };
+    let change = Fields::new([("rate", rate.unwrap_or_default().trim_end_matches("/s")), ("for", &lasts)])?;
+    let answer: Spread<Traffic> = Deployment::new(&target)?.ask(method, "/api/traffic", &change).await?;
+    output::print_change(&answer, target.json, describe(&answer.in_force))
 }
 
 pub fn describe(Traffic { rate, seconds_left, problem }: &Traffic) -> String {

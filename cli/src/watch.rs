@@ -4,13 +4,11 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use clap::builder::PossibleValuesParser;
 use futures_util::StreamExt;
-use halfopen_breaker::State;
+use halfopen_breaker::{State, Transition};
 use halfopen_protocol::input::Span;
-use halfopen_protocol::status::Transition;
 use halfopen_protocol::terminal::printable;
-use halfopen_runtime::client::{BaseUrl, Connector, Origin};
+use halfopen_runtime::client::{BaseUrl, Connector};
 use halfopen_runtime::process::stop_signal;
-use reqwest::Method;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::net::unix::pipe;
@@ -36,18 +34,14 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "DURATION")]
     lasts: Option<Span>,
 
-    /// Print each transition as a line of JSON
-    #[arg(long)]
-    json: bool,
-
     #[command(flatten)]
     target: Target,
 }
 
-pub async fn run(Arguments { until, lasts, json, target }: Arguments) -> anyhow::Result<()> {
+pub async fn run(Arguments { until, lasts, target }: Arguments) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     tokio::select! {
-        ended = follow(&target.url, until.as_deref(), json) => return ended,
+        ended = follow(&target.url, until.as_deref(), target.json) => return ended,
         () = sleep(lasts.map_or(Duration::MAX, |span| span.0)) => {}
         () = stop => {}
         Ok(()) = reader_leaves() => {}
@@ -74,7 +68,7 @@ async fn follow(url: &BaseUrl, until: Option<&str>, json: bool) -> anyhow::Resul
                 };
                 let line = if json { serde_json::to_string(&transition)? } else { describe(&transition) };
                 say!("{}", printable(&line))?;
-                if until.is_some_and(|state| state.eq_ignore_ascii_case(&transition.state)) {
+                if until.is_some_and(|state| state.eq_ignore_ascii_case(transition.state.as_str())) {
                     return Ok(());
                 }
                 last_trouble.clear();
@@ -92,8 +86,7 @@ async fn follow(url: &BaseUrl, until: Option<&str>, json: bool) -> anyhow::Resul
 
 async fn connect(url: &BaseUrl, connector: &Connector) -> anyhow::Result<Socket> {
     // reqwest turns a password in the URL into its header, and tungstenite would drop it.
-    let plain =
-        Origin::new(url, &[], connector.clone()).request(Method::GET, "/api/cb-state", None).build()?;
+    let plain = connector.client().build()?.get(url.at("/api/cb-state")).build()?;
     let mut upgrade = plain.url().as_str().replacen("http", "ws", 1).into_client_request()?;
     upgrade.headers_mut().extend(plain.headers().clone());
     let tls = tokio_tungstenite::Connector::Rustls(connector.tls());
@@ -103,11 +96,8 @@ async fn connect(url: &BaseUrl, connector: &Connector) -> anyhow::Result<Socket>
 
 async fn next_transition(socket: &mut Socket) -> anyhow::Result<Transition> {
     loop {
-        match timeout(LONGEST_SILENCE, socket.next())
-            .await
-            .context("the connection went silent")?
-            .transpose()?
-        {
+        let message = timeout(LONGEST_SILENCE, socket.next()).await.context("the connection went silent")?;
+        match message.transpose()? {
             Some(Message::Text(text)) => {
                 return serde_json::from_str(&text).context("that is not a transition");
             }
@@ -119,7 +109,7 @@ async fn next_transition(socket: &mut Socket) -> anyhow::Result<Transition> {
 }
 
 fn describe(transition: &Transition) -> String {
-    let Transition { state, from, seq, at, reason } = transition;
-    let change = from.as_ref().map_or(state.clone(), |from| format!("{from} -> {state}"));
+    let Transition { state, from, seq, at, reason, .. } = transition;
+    let change = from.map_or(state.to_string(), |from| format!("{from} -> {state}"));
     format!("{}  #{seq:<4} {change:<20} {reason}", humantime::format_rfc3339_millis(*at))
 }

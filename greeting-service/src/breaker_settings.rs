@@ -1,102 +1,61 @@
-//! The breaker's flags and variables. The library reads their values, as it does a config file's.
+//! The breaker's flags and variables, and the fields of the page's form, from the library's list of settings.
 
 use anyhow::anyhow;
 use clap::builder::PossibleValuesParser;
-use halfopen_breaker::config::Config;
+use clap::{Arg, ArgMatches, Command};
+use halfopen_breaker::config::{Config, Declared};
 use halfopen_breaker::{Breaker, Policy};
+use halfopen_protocol::breaker::as_flag;
 use halfopen_protocol::status::Service;
-use halfopen_runtime::arguments::flag_and_variable;
+use halfopen_runtime::arguments::{flag_and_variable, variable};
 
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Breaker")]
-pub struct BreakerFlags {
-    /// The longest that a whole call may take, a second try included [default: 1s]
-    #[arg(long, env = "HALFOPEN_TIMEOUT")]
-    timeout: Option<String>,
+/// With `LIVE`, only those that can change while it runs, and from no variable: one that was set for a
+/// service must not change a deployment.
+pub struct BreakerFlags<const LIVE: bool = false>(pub Config);
 
-    #[command(flatten)]
-    policy: PolicyFlags,
-
-    /// The cap on calls in flight [default: 2048]
-    #[arg(long, env = "HALFOPEN_MAX_IN_FLIGHT")]
-    max_in_flight: Option<String>,
-
-    /// The longest wait that a Retry-After header can ask for; 0s ignores it [default: 30s]
-    #[arg(long, env = "HALFOPEN_MAX_RETRY_AFTER")]
-    max_retry_after: Option<String>,
+fn flags(only_live: bool) -> Vec<Arg> {
+    let flag = |Declared { name, value, about }| {
+        let policies = Policy::taking(name).join(", ");
+        let help =
+            format!("{policies}{}{about} [default: {value}]", if policies.is_empty() { "" } else { ": " });
+        let flag = Arg::new(name).long(as_flag(name)).value_name(name.to_uppercase()).help(help);
+        if only_live { flag } else { flag.env(variable(name)) }.help_heading("Breaker")
+    };
+    let defaults = Config::default().build().expect("the defaults are valid").snapshot().settings;
+    let (value, about) = (Policy::default().name().into(), "The rule that opens and closes the breaker");
+    let policies = PossibleValuesParser::new(Policy::ALL.map(Policy::name));
+    let policy = flag(Declared { name: "policy", value, about }).ignore_case(true).value_parser(policies);
+    let fixed = defaults.fixed().into_iter().filter(|_| !only_live);
+    [policy].into_iter().chain(fixed.chain(Policy::all_settings()).map(flag)).collect()
 }
 
-/// Those that can also be changed while it runs.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Breaker")]
-pub struct PolicyFlags {
-    /// The rule that opens and closes the breaker [default: adaptive]
-    #[arg(long, env = "HALFOPEN_POLICY", ignore_case = true, value_parser = PossibleValuesParser::new(Policy::ALL.map(Policy::name)))]
-    policy: Option<String>,
+impl<const LIVE: bool> clap::Args for BreakerFlags<LIVE> {
+    fn augment_args(command: Command) -> Command {
+        command.args(flags(LIVE))
+    }
 
-    /// classic: failures in a row that open it [default: 3]
-    #[arg(long, env = "HALFOPEN_FAILURES")]
-    failures: Option<String>,
-
-    /// classic, failure-rate: how long it stays open [default: 5s]
-    #[arg(long, env = "HALFOPEN_WAIT")]
-    wait: Option<String>,
-
-    /// classic, failure-rate: calls on trial, which must all succeed [default: 1]
-    #[arg(long, env = "HALFOPEN_PROBES")]
-    probes: Option<String>,
-
-    /// failure-rate: the share of calls that opens it [default: 0.5]
-    #[arg(long, env = "HALFOPEN_FAILURE_RATE")]
-    failure_rate: Option<String>,
-
-    /// failure-rate: how far back calls count [default: 10s]
-    #[arg(long, env = "HALFOPEN_WINDOW")]
-    window: Option<String>,
-
-    /// failure-rate: with fewer calls in the window it stays closed [default: 20]
-    #[arg(long, env = "HALFOPEN_MIN_CALLS")]
-    min_calls: Option<String>,
-
-    /// failure-rate: a success this slow counts as a failure [default: none]
-    #[arg(long, env = "HALFOPEN_SLOW_CALL")]
-    slow_call: Option<String>,
-}
-
-impl PolicyFlags {
-    pub fn config(&self) -> Config {
-        let flags = [
-            ("policy", &self.policy),
-            ("failures", &self.failures),
-            ("wait", &self.wait),
-            ("probes", &self.probes),
-            ("failure_rate", &self.failure_rate),
-            ("window", &self.window),
-            ("min_calls", &self.min_calls),
-            ("slow_call", &self.slow_call),
-        ];
-        with_flags(Config::default(), &flags)
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
     }
 }
 
-impl BreakerFlags {
-    pub fn config(&self) -> Config {
-        let flags = [
-            ("timeout", &self.timeout),
-            ("max_in_flight", &self.max_in_flight),
-            ("max_retry_after", &self.max_retry_after),
-        ];
-        with_flags(self.policy.config(), &flags)
+impl<const LIVE: bool> clap::FromArgMatches for BreakerFlags<LIVE> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given =
+            |flag: Arg| Some((flag.get_id().clone(), matches.get_one::<String>(flag.get_id().as_str())?));
+        Ok(Self(flags(LIVE).into_iter().filter_map(given).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
     }
 }
 
-fn with_flags(mut config: Config, flags: &[(&str, &Option<String>)]) -> Config {
-    for (setting, value) in flags {
-        if let Some(value) = value {
-            config.set(setting, value).expect("each flag is named for a setting");
-        }
-    }
-    config
+/// Each policy's settings, as a name, a default and what it is for.
+pub fn form_fields() -> serde_json::Value {
+    let field = |Declared { name, value, about }| vec![as_flag(name), value, about.into()];
+    let fields = |policy: Policy| (policy.name(), Vec::from_iter(policy.settings().into_iter().map(field)));
+    Policy::ALL.map(fields).into_iter().collect()
 }
 
 /// Builds the breaker for name-service. An error names the flags and variables at fault.

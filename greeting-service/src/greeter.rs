@@ -1,25 +1,24 @@
 //! The pattern itself: call through the breaker, and fall back when that gives no name.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
-use halfopen_breaker::{Breaker, CallError, Outcome, Refusal, State};
-use halfopen_protocol::Fallback;
+use halfopen_breaker::{Breaker, CallError, Refusal, State};
+use halfopen_runtime::calls::CallLog;
 
-use crate::telemetry::Telemetry;
-use crate::upstream::Upstream;
-use crate::upstream::call::NameError;
+use crate::clients::Clients;
+use crate::upstream::{NameBalancer, classify, fetch_name};
 
 /// Each worker has one: its own connections, and everything else shared.
 pub struct Greeter {
     pub breaker: Breaker,
-    pub upstream: Upstream,
-    pub telemetry: Arc<Telemetry>,
+    pub balancer: NameBalancer,
+    pub clients: Clients,
+    pub calls: CallLog,
 }
 
 pub struct Answer {
     /// The name to greet, or the reason to fall back.
-    pub name: Result<String, Fallback>,
+    pub name: Result<String, &'static str>,
     pub was_probe: bool,
 }
 
@@ -28,26 +27,23 @@ impl Greeter {
         let was_probe = Cell::new(false);
         let call = async {
             was_probe.set(self.breaker.state() == State::HalfOpen);
-            self.upstream.fetch().await
+            fetch_name(&self.balancer, &self.clients).await
         };
-        let name = self.breaker.call_with(call, classify).await.map_err(|error| match error {
-            CallError::Failed(error) => {
-                self.telemetry.note_error(&error.cause);
-                Fallback::Error
-            }
-            CallError::TimedOut => {
-                self.telemetry.note_error("no answer within the timeout");
-                Fallback::Timeout
-            }
-            CallError::Refused(Refusal::Limit { .. }) => Fallback::Limit,
-            CallError::Refused(_) => Fallback::Open,
+        let name = self.breaker.call_with(call, |reply| classify(reply).outcome()).await;
+        let name = name.map_err(|error| match error {
+            CallError::Failed(error) => self.failed("error", &error.cause),
+            CallError::TimedOut => self.failed("timeout", "no answer within the timeout"),
+            CallError::Refused(Refusal::Limit { .. }) => "limit",
+            CallError::Refused(_) => "open",
         });
         Answer { name, was_probe: was_probe.get() }
     }
-}
 
-/// Our request is always the same, so whatever is not a name is name-service's failure, a 404
-/// included, unless we could not make the call.
-fn classify(result: &Result<String, NameError>) -> Outcome {
-    result.as_ref().map_or_else(|error| error.tried.outcome(), |_| Outcome::Success)
+    /// Logs a cause once for each outage.
+    fn failed(&self, fallback: &'static str, cause: &str) -> &'static str {
+        if self.calls.note_error(cause) {
+            tracing::warn!(cause, "a call to name-service failed");
+        }
+        fallback
+    }
 }

@@ -1,6 +1,8 @@
 //! The service that calls name-service through the breaker. Read `greeter.rs` first.
 
 mod breaker_settings;
+mod changes;
+mod clients;
 mod fleet;
 mod greeter;
 mod routes;
@@ -8,39 +10,38 @@ mod telemetry;
 mod upstream;
 
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::time::Duration;
 
 use actix_web::web::Data;
-use fleet::control::Control;
 use fleet::directory::Directory;
 use fleet::report::Reporter;
-use fleet::spread::{Peers, Turns};
+use fleet::spread::Spreader;
 use fleet::status::Gatherer;
 use fleet::traffic::{Generator, most_unanswered};
 use greeter::Greeter;
 use halfopen_breaker::Breaker;
 use halfopen_protocol::status::Service;
+use halfopen_protocol::switch::Switch;
+use halfopen_runtime::calls::CallLog;
 use halfopen_runtime::client::BaseUrl;
 use halfopen_runtime::cluster::Cluster;
 use halfopen_runtime::{Options, Running, Server};
-use telemetry::Telemetry;
 use telemetry::hystrix::Hystrix;
+use telemetry::timeline::Timeline;
 use telemetry::viewers::Viewers;
-use upstream::Upstream;
-use upstream::switch::Forwarder;
+use tokio::sync::Semaphore;
 
-pub use breaker_settings::{BreakerFlags, PolicyFlags, build_breaker};
-pub use fleet::directory::Peer;
+pub use breaker_settings::{BreakerFlags, build_breaker};
 pub use fleet::traffic::Arrivals;
 pub use routes::endpoints;
 
-const FORWARDS_AT_ONCE: u32 = 8;
+/// Requests for the switch, or for a peer's status, that may be with another replica at once.
+const FORWARDS_AT_ONCE: usize = 8;
 
 pub struct Settings {
     pub breaker: Breaker,
     pub name_urls: Vec<BaseUrl>,
-    pub peers: Vec<Peer>,
+    pub peers: Vec<BaseUrl>,
     /// Finds the replicas of both services, in place of `peers`, and keeps live changes.
     pub cluster: Option<Cluster>,
     pub options: Options,
@@ -56,50 +57,41 @@ impl Settings {
 /// The most connections that a replica opens while it serves this many, and knows of `others`.
 pub fn outgoing_connections(breaker: &Breaker, others: usize, connections: u32) -> u32 {
     let calls = connections.min(breaker.snapshot().settings.max_in_flight);
-    calls + others as u32 + connections.min(FORWARDS_AT_ONCE) + most_unanswered(connections)
+    calls + others as u32 + connections.min(FORWARDS_AT_ONCE as u32) + most_unanswered(connections)
 }
 
 pub async fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<Running> {
-    let Settings { breaker, name_urls, peers, cluster, options } = settings;
-    let mut server = Server::new(Service::Greeting, listener, options)?;
-    server.grace = breaker.timeout() + Duration::from_secs(2);
-    let instance = server.instance.clone();
+    let mut server = Server::new(Service::Greeting, listener, settings.options.clone())?;
+    let directory = Directory::start(&mut server, &settings)?;
+    let (Settings { breaker, cluster, .. }, instance) = (settings, server.instance.clone());
+    let (balancer, calls) = (directory.balancer.clone(), CallLog::observing(&breaker));
+    let longest_greeting = breaker.timeout() + Duration::from_secs(2);
+    server.grace = longest_greeting;
 
-    let directory = Directory::start(&mut server, &name_urls, peers, cluster.as_ref())?;
-    let balancer = breaker.balancer();
-    server.spawn(upstream::follow(&directory, balancer.clone()));
-
-    let telemetry = Telemetry::observing(&breaker);
     breaker.register_metrics(&instance.registry)?;
-    telemetry::metrics::register(&instance.registry, balancer.clone())?;
+    telemetry::metrics::publish(&instance, balancer.clone());
     tracing::info_span!("greeting", replica = %instance.name).in_scope(|| breaker.log_episodes());
-    let hystrix = Data::new(Hystrix::new(breaker.clone(), telemetry.clone()));
+    let hystrix = Data::new(Hystrix { breaker: breaker.clone(), calls: calls.clone(), latest: None.into() });
+    let timeline = Timeline::observing(&breaker);
     let viewers = Data::new(Viewers::new(instance.options.max_connections / 2));
 
-    let peers = Peers { directory: directory.clone(), instance: instance.clone() };
-    let traffic = Arc::new(Generator::new(peers.clone(), breaker.timeout()));
-    let control = Arc::new(Control::start(&mut server, breaker.clone(), peers, cluster).await);
-    let reporter = Reporter {
-        instance,
-        breaker: breaker.clone(),
-        balancer: balancer.clone(),
-        telemetry: telemetry.clone(),
-        control: control.clone(),
-        traffic: traffic.clone(),
-    };
-    let gatherer = Arc::new(Gatherer::new(reporter, directory.clone()));
-    let forwarder =
-        Data::new(Forwarder { directory, gatherer: gatherer.clone(), turns: Turns::new(FORWARDS_AT_ONCE) });
+    let (live, marks) = fleet::live::start(&mut server, breaker.clone(), cluster).await;
+    let traffic = Generator::start(&mut server, directory.clone(), longest_greeting).await;
+    let (held_live, held_rate) = (Data::from(live.clone()), Data::from(traffic.held.clone()));
+    let spreads_live = Data::new(Spreader::among_peers(directory.clone(), live.clone()));
+    let spreads_rate = Data::new(Spreader::among_peers(directory.clone(), traffic.held.clone()));
+    let (at_rest, turns) = (Switch::default(), Semaphore::new(FORWARDS_AT_ONCE));
+    let spreads_switch = Data::new(Spreader { directory: directory.clone(), own: None, at_rest, turns });
+    let reporter =
+        Reporter { directory, breaker: breaker.clone(), calls: calls.clone(), live, marks, traffic };
+    let gatherer = Data::new(Gatherer { reporter, timeline, switched: 0.into(), last: Default::default() });
 
     server.start(endpoints, move |config| {
-        let upstream = Upstream::new(balancer.clone());
-        config
-            .app_data(Data::new(Greeter { breaker: breaker.clone(), upstream, telemetry: telemetry.clone() }))
-            .app_data(Data::from(gatherer.clone()))
-            .app_data(Data::from(control.clone()))
-            .app_data(Data::from(traffic.clone()))
-            .app_data(forwarder.clone())
-            .app_data(hystrix.clone())
-            .app_data(viewers.clone());
+        let (breaker, balancer, calls) = (breaker.clone(), balancer.clone(), calls.clone());
+        config.app_data(Data::new(Greeter { breaker, balancer, clients: Default::default(), calls }));
+        config.app_data(gatherer.clone()).app_data(hystrix.clone()).app_data(viewers.clone());
+        config.app_data(held_live.clone()).app_data(spreads_live.clone());
+        config.app_data(held_rate.clone()).app_data(spreads_rate.clone());
+        config.app_data(spreads_switch.clone());
     })
 }

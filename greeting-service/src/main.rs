@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use clap::Parser;
-use greeting_service::{BreakerFlags, Peer, Settings, build_breaker, outgoing_connections};
+use greeting_service::{BreakerFlags, Settings, build_breaker, outgoing_connections};
 use halfopen_runtime::Options;
 use halfopen_runtime::arguments::{parse_arguments, parse_listen};
 use halfopen_runtime::client::BaseUrl;
@@ -14,7 +14,6 @@ use halfopen_runtime::process::{Process, exit_code};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-type Peers = Vec<Peer>;
 type Urls = Vec<BaseUrl>;
 
 #[derive(Parser)]
@@ -29,8 +28,8 @@ struct Arguments {
     name_url: Vec<Urls>,
 
     /// Greeting replicas, for the status and for changes; a host stands for all its addresses
-    #[arg(long, env = "HALFOPEN_PEERS", value_name = "HOST:PORT,...", value_parser = Peer::parse_list)]
-    peers: Vec<Peers>,
+    #[arg(long, env = "HALFOPEN_PEERS", value_name = "HOST:PORT,...", value_parser = BaseUrl::parse_peers)]
+    peers: Vec<Urls>,
 
     #[command(flatten)]
     breaker: BreakerFlags,
@@ -53,7 +52,7 @@ async fn main() -> ExitCode {
 async fn run(
     Arguments { listen, name_url, peers, breaker, options, process, cluster }: Arguments,
 ) -> anyhow::Result<()> {
-    let (breaker, name_urls, peers) = (build_breaker(&breaker.config())?, name_url.concat(), peers.concat());
+    let (breaker, name_urls, peers) = (build_breaker(&breaker.0)?, name_url.concat(), peers.concat());
     anyhow::ensure!(
         peers.is_empty() || !cluster.kubernetes,
         "--peers (HALFOPEN_PEERS) and --kubernetes (HALFOPEN_KUBERNETES) both say where replicas are; set one"

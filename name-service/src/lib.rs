@@ -6,19 +6,16 @@ mod routes;
 mod switch;
 
 use std::net::TcpListener;
-use std::sync::Arc;
 
 use actix_web::web::Data;
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Service;
-use halfopen_runtime::cluster::{Cluster, SharedLine};
+use halfopen_runtime::cluster::Cluster;
+use halfopen_runtime::marks::Marks;
 use halfopen_runtime::{Options, Running, Server};
 
 use names::Names;
 pub use routes::endpoints;
-use switch::Switch;
-
-const CONFIG_MAP: &str = "name-service-switch";
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -36,20 +33,12 @@ pub async fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<
     // Or each call that hangs would keep its socket for ever.
     server.drop_abandoned_requests = true;
 
-    let switch = Arc::new(Switch::new(&server.instance)?);
-    server.spawn(switch.clone().end_faults_on_time());
-    let store = match cluster {
-        Some(cluster) => {
-            let switch = switch.clone();
-            Some(SharedLine::follow(&mut server, cluster, CONFIG_MAP, move |line| switch.obey(line)).await)
-        }
-        None => None,
-    };
-    let names = Data::new(Names::new(switch.clone(), latency, seed, server.instance.closing.clone()));
+    let marks = Data::new(Marks::new("fault"));
+    let switch = switch::start(&mut server, cluster, marks.clone().into_inner()).await;
+    let names = Data::new(Names::new(&server.instance, switch.clone(), latency, seed)?);
     server.spawn(names.crashed());
 
-    let (switch, store) = (Data::from(switch), Data::new(store));
     server.start(endpoints, move |config| {
-        config.app_data(names.clone()).app_data(switch.clone()).app_data(store.clone());
+        config.app_data(names.clone()).app_data(marks.clone()).app_data(Data::from(switch.clone()));
     })
 }

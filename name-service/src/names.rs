@@ -6,17 +6,18 @@ use std::time::{Duration, SystemTime};
 
 use actix_web::http::StatusCode;
 use fastrand::Rng;
-use halfopen_breaker::Ending;
+use halfopen_breaker::{Breaker, Outcome, Policy};
 use halfopen_protocol::latency::Latency;
-use halfopen_protocol::switch::{Fault, Queue};
-use halfopen_runtime::ApiError;
-use halfopen_runtime::stats::CallLog;
+use halfopen_protocol::status::Calls;
+use halfopen_protocol::switch::{Fault, Queue, Switch};
+use halfopen_runtime::calls::CallLog;
+use halfopen_runtime::held::Held;
+use halfopen_runtime::{ApiError, Instance};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::processor::Processor;
-use crate::switch::Switch;
 
 const LONGEST_QUEUE: Duration = Duration::from_secs(60);
 /// Calls in a shared queue take memory, even once their callers have left.
@@ -40,8 +41,11 @@ impl Spell {
 }
 
 pub struct Names {
-    pub log: CallLog,
-    switch: Arc<Switch>,
+    pub switch: Arc<Held<Switch>>,
+    pub replica: String,
+    /// With no policy, it only counts calls.
+    counter: Breaker,
+    log: CallLog,
     latency: Latency,
     seed: Option<u64>,
     spell: Mutex<Spell>,
@@ -50,54 +54,53 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn new(switch: Arc<Switch>, latency: Latency, seed: Option<u64>, closing: CancellationToken) -> Self {
-        let spell = Mutex::new(Spell::new(switch.own_fault().1, seed));
-        Self {
-            log: CallLog::default(),
-            switch,
-            latency,
-            seed,
-            spell,
-            closing,
-            crash: CancellationToken::new(),
-        }
+    pub fn new(
+        own: &Instance,
+        switch: Arc<Held<Switch>>,
+        latency: Latency,
+        seed: Option<u64>,
+    ) -> anyhow::Result<Self> {
+        let counter = Breaker::builder(LONGEST_QUEUE).policy(Policy::None).max_in_flight(u32::MAX).build()?;
+        let (log, spell) = (CallLog::observing(&counter), Spell::new(SystemTime::now(), seed).into());
+        let (replica, closing, crash) = (own.name.clone(), own.closing.clone(), CancellationToken::new());
+        Ok(Self { switch, replica, counter, log, latency, seed, spell, closing, crash })
     }
 
     pub async fn name(&self) -> Result<&'static str, ApiError> {
-        let entry = self.log.begin();
+        let call = self.counter.acquire().expect("it has no rule and no cap");
         let result = self.suffer_fault().await;
-        if let Err(error) = &result {
-            self.log.note_error(&error.to_string());
-        }
-        entry.end(if result.is_ok() { Ending::Success } else { Ending::Failure });
-        result.map(|()| "World")
+        call.record(Outcome::of(&result));
+        result.inspect_err(|error| _ = self.log.note_error(&error.to_string())).map(|()| "World")
+    }
+
+    pub fn calls(&self) -> Calls {
+        self.log.calls(&self.counter.snapshot())
     }
 
     async fn suffer_fault(&self) -> Result<(), ApiError> {
-        let (fault, since) = self.switch.own_fault();
+        let (fault, since) = {
+            let standing = self.switch.standing.borrow();
+            (standing.timed.value.fault_of(&self.replica), standing.since)
+        };
         let [throw, for_latency @ ..] = self.throw_dice(since);
         let hits = |rate: f64| throw < rate;
         let failure =
             || ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the switch is set to {fault}"));
         match fault {
             Fault::Fail => return Err(failure()),
-            Fault::Flaky { rate } if hits(rate) => return Err(failure()),
-            Fault::Slow { delay, rate } if hits(rate) => sleep(delay).await,
-            Fault::Hang { rate } if hits(rate) => {
+            Fault::Flaky(rate) if hits(rate) => return Err(failure()),
+            Fault::Slow(delay, rate) if hits(rate) => sleep(delay).await,
+            Fault::Hang(rate) if hits(rate) => {
                 self.closing.cancelled().await;
                 return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "this replica is stopping"));
             }
-            Fault::Overload { capacity, queue: Queue::InTurn } => {
-                sleep_until(self.join_queue(capacity)?).await
-            }
-            Fault::Overload { capacity, queue: Queue::Shared } => {
-                self.share_processor(capacity, throw).await?
-            }
+            Fault::Overload(capacity, Queue::InTurn) => sleep_until(self.join_queue(capacity)?).await,
+            Fault::Overload(capacity, Queue::Shared) => self.share_processor(capacity, throw).await?,
             Fault::Crash => {
                 self.crash.cancel();
                 pending().await
             }
-            Fault::Ok | Fault::Flaky { .. } | Fault::Slow { .. } | Fault::Hang { .. } => {}
+            Fault::Ok | Fault::Flaky(_) | Fault::Slow(..) | Fault::Hang(_) => {}
         }
         let latency = self.latency.draw(for_latency);
         if !latency.is_zero() {

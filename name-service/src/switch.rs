@@ -1,116 +1,42 @@
-//! Where this replica's switch stands.
+//! This replica's switch, and what is told of it.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use halfopen_protocol::input::BadInput;
-use halfopen_protocol::switch::{Fault, Line, STATES, Setting};
-use halfopen_runtime::Instance;
-use halfopen_runtime::cluster::Reading;
-use halfopen_runtime::stats::Marks;
-use prometheus::{IntGaugeVec, Opts};
-use tokio::sync::watch;
+use halfopen_breaker::prometheus::{family, gauge};
+use halfopen_protocol::switch::{FAULTS, Switch};
+use halfopen_runtime::Server;
+use halfopen_runtime::cluster::Cluster;
+use halfopen_runtime::held::{Cause, Held, Standing};
+use halfopen_runtime::marks::Marks;
+use prometheus::proto::MetricType;
 
-#[derive(Clone)]
-pub struct Position {
-    pub setting: Setting,
-    /// What the setting means for this replica.
-    pub fault: Fault,
-    pub since: SystemTime,
-    pub reason: &'static str,
+pub async fn start(server: &mut Server, cluster: Option<Cluster>, marks: Arc<Marks>) -> Arc<Held<Switch>> {
+    let replica = server.instance.name.clone();
+    marks.add("ok".into());
+    let on_change = move |before: &Switch, Standing { timed, cause, .. }: &Standing<Switch>| {
+        marks.add(if timed.value.is_meant_for(&replica) { timed.value.to_string() } else { "ok".into() });
+        if timed.value != *before {
+            let (state, reason) = (timed.value.fault.state(), reason(*cause));
+            tracing::info!(replica, state, reason, "the switch is now {timed}");
+        }
+    };
+    let config_map = cluster.map(|cluster| (cluster, "name-service-switch"));
+    let switch = Held::start(server, Switch::default(), config_map, on_change).await;
+
+    let (held, replica) = (switch.clone(), server.instance.name.clone());
+    server.instance.publish(move || {
+        let present = held.now().value.fault_of(&replica).state();
+        let series = FAULTS.map(|(state, _)| gauge(&[("state", state)], state == present));
+        family("name_service_switch", MetricType::GAUGE, "1 for the switch's present state.", series.into())
+    });
+    switch
 }
 
-pub struct Switch {
-    pub marks: Marks,
-    replica: String,
-    position: watch::Sender<Position>,
-    gauge: IntGaugeVec,
-}
-
-impl Switch {
-    pub fn new(instance: &Instance) -> prometheus::Result<Self> {
-        let gauge = IntGaugeVec::new(
-            Opts::new("name_service_switch", "1 for the switch's present state."),
-            &["state"],
-        )?;
-        instance.registry.register(Box::new(gauge.clone()))?;
-        let position = Position {
-            setting: Setting::default(),
-            fault: Fault::Ok,
-            since: SystemTime::now(),
-            reason: "started",
-        };
-        let (marks, replica) = (Marks::new("fault"), instance.name.clone());
-        let switch = Self { marks, replica, position: watch::Sender::new(position.clone()), gauge };
-        switch.publish(&position);
-        Ok(switch)
-    }
-
-    pub fn position(&self) -> Position {
-        self.position.borrow().clone()
-    }
-
-    /// And since when the switch has stood so.
-    pub fn own_fault(&self) -> (Fault, SystemTime) {
-        let position = self.position.borrow();
-        (position.fault, position.since)
-    }
-
-    pub fn set(&self, setting: Setting, reason: &'static str) {
-        self.update(|_| setting, reason);
-    }
-
-    /// Follows the line in the ConfigMap.
-    pub fn obey(&self, line: &str) -> Result<Reading, BadInput> {
-        Ok(match line.parse()? {
-            Line::Setting(setting) => {
-                self.set(setting, "the ConfigMap says so");
-                Reading::Obeyed
-            }
-            Line::Undated(change) => Reading::Rewrite(change.starting(SystemTime::now()).to_string()),
-        })
-    }
-
-    /// Completes once the switch stands at `setting`.
-    pub async fn reaches(&self, setting: Setting) {
-        self.position
-            .subscribe()
-            .wait_for(|position| position.setting == setting.clone().at(SystemTime::now()))
-            .await
-            .ok();
-    }
-
-    pub async fn end_faults_on_time(self: Arc<Self>) -> anyhow::Error {
-        let mut changes = self.position.subscribe();
-        loop {
-            let nap = changes.borrow_and_update().setting.end.nap();
-            tokio::time::timeout(nap, changes.changed()).await.ok();
-            self.update(|setting| setting, "the fault's time ran out");
-        }
-    }
-
-    fn update(&self, next: impl FnOnce(Setting) -> Setting, reason: &'static str) {
-        let now = SystemTime::now();
-        let mut moved_to = None;
-        self.position.send_if_modified(|position| {
-            let setting = next(position.setting.clone()).at(now);
-            if setting != position.setting {
-                let fault = setting.fault_of(&self.replica);
-                *position = Position { setting: setting.clone(), fault, since: now, reason };
-                self.publish(position);
-                moved_to = Some(setting);
-            }
-            moved_to.is_some()
-        });
-        if let Some(setting) = moved_to {
-            tracing::info!(replica = self.replica, state = %setting.fault.state(), reason, "the switch is now {setting}");
-        }
-    }
-
-    fn publish(&self, position: &Position) {
-        self.marks.add(position.setting.without_end().to_string());
-        for state in STATES {
-            self.gauge.with_label_values(&[state]).set((state == position.fault.state()).into());
-        }
+pub fn reason(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Started => "started",
+        Cause::Asked | Cause::Told => "set through /api/state",
+        Cause::Stored => "the ConfigMap says so",
+        Cause::RanOut => "the fault's time ran out",
     }
 }

@@ -2,168 +2,104 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::time::{Duration, SystemTime};
 
-use halfopen_breaker::config::Config;
+use halfopen_breaker::config::{Config, Declared};
 use halfopen_breaker::{Mode, Policy, Settings, SettingsError};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::input::{BadInput, Fields, Requested, Span, quoted};
-use crate::line::{self, End, LONGEST};
+use crate::input::{BadInput, Fields, quoted};
+use crate::timed::{Setting, Timed};
 
 /// Here a setting goes by its flag's name.
 pub fn as_flag(setting: &str) -> String {
     setting.replace('_', "-")
 }
 
-/// Whether it is the policy or a policy's own, which can change while the breaker runs.
-pub fn is_live(setting: &str) -> bool {
-    setting == "policy" || Policy::ALL.iter().any(|policy| policy.takes(setting))
-}
-
 impl From<SettingsError> for BadInput {
     fn from(error: SettingsError) -> Self {
-        Self(error.naming(as_flag))
+        let message = error.naming(as_flag);
+        // All but this one begin with the name of the setting.
+        let named = message.split_once(' ').filter(|_| !matches!(error, SettingsError::Unknown { .. }));
+        named.map_or(Self::new(&message), |(field, problem)| Self::of(field, problem))
     }
 }
 
-/// What is left out stays as it is.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Change {
-    pub mode: Option<Mode>,
-    /// The policy and its settings.
-    pub config: Config,
-    /// `Some(None)` takes away the end.
-    pub lasts: Option<Option<Duration>>,
-}
-
-impl Change {
-    /// The setting that this makes of `present`, on a replica that started with `start_up`.
-    pub fn over(&self, present: Setting, start_up: Policy, now: SystemTime) -> Result<Setting, BadInput> {
-        let policy = match self.config.given().next() {
-            Some(_) => Some(self.config.policy_over(present.policy.unwrap_or(start_up))?),
-            None => present.policy,
-        };
-        let end = self.lasts.map_or(present.end, |lasts| End::after(lasts, now));
-        Ok(Setting { mode: self.mode.unwrap_or(present.mode), policy, end })
-    }
-
-    /// The JSON body that asks for this change.
-    pub fn to_body(&self) -> BTreeMap<String, String> {
-        let mut body: BTreeMap<_, _> =
-            self.config.given().map(|(name, value)| (as_flag(name), value.into())).collect();
-        body.extend(self.mode.map(|mode| ("mode".into(), mode.as_str().into())));
-        body.extend(
-            self.lasts
-                .map(|lasts| ("for".into(), lasts.map_or("none".into(), |lasts| Span(lasts).to_string()))),
-        );
-        body
-    }
-}
-
-impl Requested for Change {
-    fn from_fields(mut fields: Fields) -> Result<Self, BadInput> {
-        let named = |text: String| {
-            let mode = Mode::ALL.into_iter().find(|mode| mode.as_str().eq_ignore_ascii_case(&text));
-            mode.ok_or_else(|| BadInput(format!("mode must be auto, open or closed, not {}", quoted(&text))))
-        };
-        let mode = fields.take_text("mode").map(named).transpose()?;
-        let lasts = if fields.take_if("for", "none") {
-            Some(None)
-        } else {
-            fields.take_span("for", LONGEST)?.map(|span| Some(span.0))
-        };
-
-        let mut config = Config::default();
-        for (name, value) in fields.into_rest() {
-            if config.set(&name, &value).is_err() {
-                let live: Vec<_> =
-                    Config::SETTINGS.into_iter().filter(|setting| is_live(setting)).map(as_flag).collect();
-                return Err(BadInput(format!(
-                    "the breaker does not take {}; it takes mode, for, {}",
-                    quoted(&name),
-                    live.join(", ")
-                )));
-            }
-        }
-        if let Some((setting, _)) = config.given().find(|(setting, _)| !is_live(setting)) {
-            return Err(BadInput(format!(
-                "{} is a start-up setting, and cannot be changed",
-                as_flag(setting)
-            )));
-        }
-        Ok(Self { mode, config, lasts })
-    }
-
-    fn needs_token(&self) -> bool {
-        true
-    }
-}
-
-/// The live change in force; the default is none. As text: `auto policy=classic failures=3 wait=3s
-/// probes=1 until=2030-01-01T00:00:30.000Z`, and empty for none.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Setting {
+/// A live change. As text: `auto policy=classic failures=3 wait=3s probes=1`, and empty for none.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Live {
     pub mode: Mode,
     /// In place of the start-up policy.
-    pub policy: Option<Policy>,
-    pub end: End,
+    policy: Option<Policy>,
+    start_up: Settings,
 }
 
-impl Setting {
-    /// Reads the ConfigMap's line. The flag says that it lasts `for` a time, here counted from `now`.
-    pub fn read(line: &str, start_up: Policy, now: SystemTime) -> Result<(Self, bool), BadInput> {
-        let name_of = |word: &str| Some(if word.parse::<Policy>().is_ok() { "policy" } else { "mode" });
-        let mut fields = Fields::from_line(line, name_of)?;
-        let present = Self { end: End(line::take_until(&mut fields)?), ..Self::default() };
-        let change = Change::from_fields(fields)?;
-        Ok((change.over(present, start_up, now)?, change.lasts.flatten().is_some()))
+impl Live {
+    pub fn none(start_up: Settings) -> Self {
+        Self { mode: Mode::Auto, policy: None, start_up }
     }
 
-    /// No change if it has run out, or changes nothing.
-    pub fn at(self, now: SystemTime) -> Self {
-        if self.end.has_come(now) || (self.mode, self.policy) == (Mode::Auto, None) {
-            Self::default()
-        } else {
-            self
+    pub fn is_none(&self) -> bool {
+        *self == Self::none(self.start_up)
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.policy.or(self.start_up.policy).unwrap_or_default()
+    }
+
+    /// Such as `forced open`, or `classic wait=3s` with only what is not the policy's default.
+    pub fn in_short(&self) -> String {
+        if self.mode != Mode::Auto {
+            return format!("forced {}", self.mode.as_str());
         }
-    }
-
-    /// The change that brings another replica here.
-    pub fn as_change(self, now: SystemTime) -> Change {
-        let mut config = Config::default();
-        for (setting, value) in self.policy_settings() {
-            config.set(setting, &value).expect("a policy's settings are known");
-        }
-        let lasts = self.end.time_left(now).map(|left| left.clamp(Duration::from_millis(1), LONGEST.0));
-        Change { mode: Some(self.mode), config, lasts: Some(lasts) }
-    }
-
-    fn policy_settings(self) -> Vec<(&'static str, String)> {
-        self.policy
-            .map(|policy| [vec![("policy", policy.name().into())], policy.settings()].concat())
-            .unwrap_or_default()
+        let tuned = self.policy().settings().into_iter().filter(|own| !Policy::all_settings().contains(own));
+        self.policy().name().to_owned() + &tuned.map(word).collect::<String>()
     }
 }
 
-impl Display for Setting {
+fn word(Declared { name, value, .. }: Declared) -> String {
+    format!(" {}={value}", as_flag(name))
+}
+
+impl Setting for Live {
+    const PATH: &str = "/api/replica/breaker";
+    const KEEPS_ITS_END: bool = true;
+
+    fn with(&self, change: &Fields) -> Result<Self, BadInput> {
+        let flags = |settings: Vec<Declared>| Vec::from_iter(settings.iter().map(|own| as_flag(own.name)));
+        if let Some(fixed) = flags(self.start_up.fixed()).iter().find(|flag| change.get(flag).is_some()) {
+            return Err(BadInput::of(fixed, "is a start-up setting, and cannot be changed"));
+        }
+        let live = flags(Policy::all_settings());
+        let takes = ["mode", "for", "policy"].into_iter().chain(live.iter().map(String::as_str));
+        change.allow("the breaker", &Vec::from_iter(takes))?;
+
+        let name = change.get("mode").unwrap_or(self.mode.as_str());
+        let mode = Mode::ALL.into_iter().find(|mode| mode.as_str().eq_ignore_ascii_case(name));
+        let no_mode = || BadInput::of("mode", format!("must be auto, open or closed, not {}", quoted(name)));
+        let config = Config::from_iter(change.0.iter().filter(|(name, _)| *name != "mode" && *name != "for"));
+        let mut present = self.start_up;
+        present.policy = Some(self.policy());
+        let policy = if config.0.is_empty() { self.policy } else { config.over(present)?.policy };
+        Ok(Self { mode: mode.ok_or_else(no_mode)?, policy, ..*self })
+    }
+
+    fn fields_in(line: &str) -> Result<Fields, BadInput> {
+        Fields::from_line(line, |word| Some(if word.parse::<Policy>().is_ok() { "policy" } else { "mode" }))
+    }
+}
+
+impl Display for Live {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if *self == Self::default() {
-            return Ok(());
-        }
-        f.write_str(self.mode.as_str())?;
-        self.policy_settings()
-            .iter()
-            .try_for_each(|(setting, value)| write!(f, " {}={value}", as_flag(setting)))?;
-        self.end.fmt(f)
+        f.write_str(if self.is_none() { "" } else { self.mode.as_str() })?;
+        let Some(policy) = self.policy else { return Ok(()) };
+        write!(f, " policy={}{}", policy.name(), String::from_iter(policy.settings().into_iter().map(word)))
     }
 }
 
 /// The answer of `/api/breaker`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct InForce {
-    pub mode: String,
+    pub mode: Mode,
     pub policy: String,
     /// Whether a live change is in force, and for how much longer.
     pub changed: bool,
@@ -173,26 +109,18 @@ pub struct InForce {
     pub settings: BTreeMap<String, Value>,
 }
 
-impl InForce {
-    pub fn new(mode: Mode, settings: Settings, live: Setting) -> Self {
-        let fixed = [
-            ("timeout", Span(settings.timeout).to_string()),
-            ("max_in_flight", settings.max_in_flight.to_string()),
-            ("max_retry_after", Span(settings.max_retry_after).to_string()),
-        ];
-        let all = settings.policy.into_iter().flat_map(Policy::settings).chain(fixed);
+impl From<Timed<Live>> for InForce {
+    fn from(timed: Timed<Live>) -> Self {
+        let (live, seconds_left) = (timed.value, timed.seconds_left());
+        let entry =
+            |Declared { name, value, .. }| (as_flag(name), value.parse().map_or(value.into(), Value::Number));
+        let settings = live.policy().settings().into_iter().chain(live.start_up.fixed()).map(entry).collect();
         Self {
-            mode: mode.as_str().into(),
-            policy: settings.policy.map_or("custom", Policy::name).into(),
-            changed: live != Setting::default(),
-            seconds_left: live.end.seconds_left(),
-            settings: all
-                .map(|(setting, text)| (as_flag(setting), text.parse().map_or(text.into(), Value::Number)))
-                .collect(),
+            mode: live.mode,
+            policy: live.policy().name().into(),
+            changed: !live.is_none(),
+            seconds_left,
+            settings,
         }
-    }
-
-    pub fn duration(&self, setting: &str) -> Option<Duration> {
-        Some(self.settings.get(setting)?.as_str()?.parse::<Span>().ok()?.0)
     }
 }

@@ -1,22 +1,40 @@
 //! Values as people type them, in a query, a JSON body, a flag or a ConfigMap.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use halfopen_breaker::config::Pairs;
 pub use halfopen_breaker::config::{Share, Span};
-use serde_json::Value;
 
-/// Input that was refused, and why.
+/// Input that was refused, and why. With a field, the two make one sentence.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
+pub struct BadInput {
+    pub field: Option<String>,
+    pub problem: String,
+}
+
+impl BadInput {
+    pub fn new(problem: impl ToString) -> Self {
+        Self { field: None, problem: problem.to_string() }
+    }
+
+    pub fn of(field: &str, problem: impl ToString) -> Self {
+        Self { field: Some(field.into()), ..Self::new(problem) }
+    }
+}
+
+impl Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.field.iter().try_for_each(|field| write!(f, "{field} "))?;
+        f.write_str(&self.problem)
+    }
+}
 
 /// Parses a flag that has a range.
-pub fn span_within(text: &str, range: RangeInclusive<Span>) -> Result<Span, BadInput> {
-    let allowed =
-        || BadInput(format!("expected a duration from {} to {}, with its unit", range.start(), range.end()));
+pub fn span_within(text: &str, range: RangeInclusive<Span>) -> Result<Span, String> {
+    let allowed = || format!("expected a duration from {} to {}, with its unit", range.start(), range.end());
     text.parse().ok().filter(|span| range.contains(span)).ok_or_else(allowed)
 }
 
@@ -44,45 +62,27 @@ pub fn without_byte_order_mark(json: &[u8]) -> &[u8] {
     json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)
 }
 
-/// A change that can be asked for over HTTP.
-pub trait Requested: Sized {
-    fn from_fields(fields: Fields) -> Result<Self, BadInput>;
-
-    /// Whether only a holder of the deployment's token may make it.
-    fn needs_token(&self) -> bool;
-}
-
 /// What a value is, and an example.
 pub type Kind = (&'static str, &'static str);
 pub const DURATION: Kind = ("a duration with its unit", "600ms or 30s");
 pub const SHARE: Kind = ("a share", "0.3 or 30%");
 pub const WHOLE_NUMBER: Kind = ("a whole number", "100");
 
-/// Named values, to be taken one by one.
-#[derive(Debug)]
-pub struct Fields(BTreeMap<String, String>);
+/// Named values, whatever they came in. As JSON, the body that asks for them.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Fields(pub BTreeMap<String, String>);
 
 impl Fields {
     pub fn new(
         pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Self, BadInput> {
-        let mut fields = BTreeMap::new();
-        for (name, value) in pairs {
-            if fields.insert(name.as_ref().trim().to_lowercase(), value.as_ref().trim().to_owned()).is_some()
-            {
-                return Err(BadInput(format!("{} is given twice", quoted(name.as_ref()))));
-            }
-        }
-        Ok(Self(fields))
+        Pairs::by_name(pairs).map(Self).map_err(|name| BadInput::new(quoted(&name) + " is given twice"))
     }
 
     pub fn from_json(body: &[u8]) -> Result<Self, BadInput> {
-        let object: BTreeMap<String, Value> = serde_json::from_slice(without_byte_order_mark(body))
-            .map_err(|error| BadInput(format!("the body must be a JSON object: {error}")))?;
-        Self::new(object.into_iter().map(|(name, value)| match value {
-            Value::String(text) => (name, text),
-            other => (name, other.to_string()),
-        }))
+        let Pairs(pairs) = serde_json::from_slice(without_byte_order_mark(body))
+            .map_err(|error| BadInput::new(format!("the body must be a JSON object: {error}")))?;
+        Self::new(pairs.into_iter().map(|(name, value)| (name, value.unwrap_or("none".into()))))
     }
 
     /// Reads a line such as `slow delay=1s`. `name_of` names a word that has no `=`, if it can.
@@ -92,61 +92,42 @@ impl Fields {
         let words = text.split_whitespace().map(|word| word.trim_end_matches(','));
         let pairs = words.map(|word| {
             let pair = word.split_once('=').or_else(|| Some((name_of(word)?, word)));
-            pair.ok_or_else(|| BadInput(format!("expected name=value, not {}", quoted(word))))
+            pair.ok_or_else(|| BadInput::new(format!("expected name=value, not {}", quoted(word))))
         });
         Self::new(pairs.collect::<Result<Vec<_>, _>>()?)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// With those of these that have a value.
+    pub fn and<const N: usize>(self, more: [(&str, Option<String>); N]) -> Result<Self, BadInput> {
+        let more = more.into_iter().filter_map(|(name, value)| Some((name.to_string(), value?)));
+        Self::new(self.0.into_iter().chain(more))
     }
 
-    pub fn take_text(&mut self, name: &str) -> Option<String> {
-        self.0.remove(name)
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
     }
 
-    /// Takes it only if its value is this word.
-    pub fn take_if(&mut self, name: &str, word: &str) -> bool {
-        self.0.get(name).is_some_and(|value| value.eq_ignore_ascii_case(word))
-            && self.0.remove(name).is_some()
-    }
-
-    pub fn take<T>(
-        &mut self,
+    pub fn read<T: FromStr + PartialOrd + Display>(
+        &self,
         name: &str,
         (kind, example): Kind,
         range: RangeInclusive<T>,
-    ) -> Result<Option<T>, BadInput>
-    where
-        T: FromStr + PartialOrd + Display,
-    {
-        let Some(text) = self.take_text(name) else { return Ok(None) };
-        match text.parse() {
-            Ok(value) if range.contains(&value) => Ok(Some(value)),
-            _ => Err(BadInput(format!(
-                "{name} must be {kind} from {} to {}, not {}; write it like {example}",
-                range.start(),
-                range.end(),
-                quoted(&text)
-            ))),
-        }
+    ) -> Result<T, BadInput> {
+        let value = self.get(name).and_then(|text| text.parse().ok()).filter(|value| range.contains(value));
+        value.ok_or_else(|| {
+            let (least, most) = range.into_inner();
+            let given = self.get(name).map_or("left out".into(), quoted);
+            BadInput::of(
+                name,
+                format!("must be {kind} from {least} to {most}, not {given}; write it like {example}"),
+            )
+        })
     }
 
-    pub fn take_span(&mut self, name: &str, longest: Span) -> Result<Option<Span>, BadInput> {
-        self.take(name, DURATION, Span::millis(1)..=longest)
-    }
-
-    pub fn into_rest(self) -> impl Iterator<Item = (String, String)> {
-        self.0.into_iter()
-    }
-
-    /// Refuses whatever was not taken.
-    pub fn finish(self, subject: &str, takes: &str) -> Result<(), BadInput> {
-        match self.0.keys().next() {
-            Some(name) => {
-                Err(BadInput(format!("{subject} does not take {}; it takes {takes}", quoted(name))))
-            }
-            None => Ok(()),
-        }
+    /// Refuses any name that `subject` does not take.
+    pub fn allow(&self, subject: &str, takes: &[&str]) -> Result<(), BadInput> {
+        let Some(name) = self.0.keys().find(|name| !takes.contains(&name.as_str())) else { return Ok(()) };
+        let takes = if takes.is_empty() { "nothing".into() } else { takes.join(", ") };
+        Err(BadInput::new(format!("{subject} does not take {}; it takes {takes}", quoted(name))))
     }
 }

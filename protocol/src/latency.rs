@@ -40,7 +40,7 @@ impl FromStr for Latency {
             {
                 Ok(Self { median: median.0, p99: p99.0 })
             }
-            _ => Err(BadInput(format!(
+            _ => Err(BadInput::new(format!(
                 "expected a duration up to {LONGEST}, as in 40ms, or a median and a longer 99th percentile, as in 40ms..400ms"
             ))),
         }

@@ -3,10 +3,10 @@
 pub mod breaker;
 pub mod input;
 pub mod latency;
-pub mod line;
 pub mod status;
 pub mod switch;
 pub mod terminal;
+pub mod timed;
 pub mod traffic;
 
 /// Names the greeting replica that answered.
@@ -15,37 +15,15 @@ pub const REPLICA_HEADER: &str = "halfopen-replica";
 pub const FALLBACK_HEADER: &str = "halfopen-fallback";
 /// Marks a greeting whose call went through on trial.
 pub const PROBE_HEADER: &str = "halfopen-probe";
-/// Carries the whole [`breaker::Setting`], so that replicas can tell that they agree.
+/// Carries the live change as one line.
 pub const BREAKER_HEADER: &str = "halfopen-breaker";
-/// Marks a change that one replica passes on to another, which must not pass it on again.
-pub const PASSED_ON_HEADER: &str = "halfopen-passed-on";
-/// Carries the whole [`switch::Setting`], since the body holds only its state.
+/// Carries the whole switch, since the body holds only its state.
 pub const SWITCH_HEADER: &str = "halfopen-switch";
 /// Carries the token past a proxy that needs `Authorization` for its own password.
 pub const TOKEN_HEADER: &str = "halfopen-token";
 
 /// The longest name, in characters.
 pub const MAX_NAME: usize = 256;
-
-/// Why a greeting fell back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fallback {
-    Error,
-    Timeout,
-    Open,
-    Limit,
-}
-
-impl Fallback {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Timeout => "timeout",
-            Self::Open => "open",
-            Self::Limit => "limit",
-        }
-    }
-}
 
 /// The answer to a change that was meant for every replica.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]

@@ -1,14 +1,12 @@
 //! What each replica reports about itself, and `/api/status`, which gathers them all.
-//!
-//! In a rollout, replicas of two versions read each other's rows. So states, outcomes and policies
-//! are plain text here, and a field that may be new has a default.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use halfopen_breaker::Ending;
+use halfopen_breaker::{Ending, Snapshot, Totals, Transition};
 use serde::{Deserialize, Serialize};
 
+use crate::breaker::InForce;
 use crate::traffic::Traffic;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,15 +19,15 @@ pub struct Status {
     /// That replica's latest transitions, oldest first.
     pub transitions: Vec<Transition>,
     /// That replica's state through the last minute.
-    #[serde(default)]
     pub band: Vec<BandSecond>,
     /// The last minute, summed over the greeting replicas.
     pub history: Vec<Second>,
     /// The changes of the last minute, and of each kind the one before.
-    #[serde(default)]
     pub changes: Vec<Mark>,
-    #[serde(default)]
     pub traffic: Traffic,
+    /// That replica's, and whether another has a different mode or policy.
+    pub breaker: InForce,
+    pub breakers_differ: bool,
     /// Why the list of replicas may be incomplete.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
@@ -105,47 +103,15 @@ pub enum Detail {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BreakerReport {
-    pub entered: Transition,
-    /// Unless it is closed, how it left closed.
-    pub opened: Option<Transition>,
-    pub mode: Option<String>,
-    pub limit: u32,
-    pub in_flight: u32,
-    #[serde(default)]
-    pub written_off: u32,
-    #[serde(default)]
+    #[serde(flatten)]
+    pub snapshot: Snapshot,
     pub failures_in_a_row: u32,
     /// Whether a live change is in force.
-    #[serde(default)]
     pub changed: bool,
     pub seconds_left: Option<f64>,
     /// Why it may not be following its ConfigMap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
-    pub totals: BTreeMap<String, u64>,
-    pub settings: serde_json::Value,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Transition {
-    pub state: String,
-    pub from: Option<String>,
-    pub seq: u64,
-    #[serde(with = "humantime_serde")]
-    pub at: SystemTime,
-    pub reason: String,
-}
-
-impl From<&halfopen_breaker::Transition> for Transition {
-    fn from(transition: &halfopen_breaker::Transition) -> Self {
-        Self {
-            state: transition.state.to_string(),
-            from: transition.from.map(|from| from.to_string()),
-            seq: transition.seq,
-            at: transition.at,
-            reason: transition.reason.to_string(),
-        }
-    }
 }
 
 /// What one greeting replica makes of one name-service replica.
@@ -195,25 +161,29 @@ pub struct SwitchReport {
     /// This replica's own fault, with its parameters.
     pub fault: String,
     /// The whole setting, which may be meant for another replica.
-    #[serde(default)]
     pub line: String,
+    /// The only replica that it is meant for.
+    pub replica: Option<String>,
     pub seconds_left: Option<f64>,
     /// Why the switch may not be following its ConfigMap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
 
-/// Calls for a name. Rates and latency cover the last 10 s.
+/// The seconds that rates and percentiles cover.
+pub const WINDOW_SECONDS: u64 = 10;
+
+/// Calls for a name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Calls {
-    pub in_flight: u64,
+    pub in_flight: u32,
     /// Calls that have ended, whether they were sent or not.
     pub asked: u64,
     /// Those that the breaker let through.
     pub sent: u64,
     /// The difference: calls that name-service never had to deal with.
     pub spared: u64,
-    pub totals: BTreeMap<String, u64>,
+    pub totals: Totals,
     pub per_second: BTreeMap<String, f64>,
     pub latency_ms: Option<Latency>,
     /// Newest first.
@@ -242,7 +212,7 @@ pub struct Latency {
 pub struct RecentCall {
     #[serde(with = "humantime_serde")]
     pub at: SystemTime,
-    pub outcome: String,
+    pub outcome: Ending,
     pub latency_ms: f64,
 }
 

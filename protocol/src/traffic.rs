@@ -1,16 +1,36 @@
 //! Steady greetings that one replica sends to the whole deployment.
 
-use std::time::Duration;
+use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
+use crate::input::{BadInput, Fields, Span, WHOLE_NUMBER};
+use crate::timed::{Setting, Timed};
 
-use crate::input::{BadInput, Fields, Requested, Span, WHOLE_NUMBER};
+/// Greetings a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Rate(pub u32);
 
-const MAX_RATE: u32 = 2000;
-const LONGEST: Span = Span::secs(10 * 60);
+impl Setting for Rate {
+    const PATH: &str = "/api/replica/traffic";
+    const LONGEST: Span = Span::secs(10 * 60);
 
-/// Greetings a second, and for how much longer. A rate of 0 is no traffic.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+    fn with(&self, change: &Fields) -> Result<Self, BadInput> {
+        change.allow("traffic", &["rate", "for"])?;
+        change.read("rate", WHOLE_NUMBER, 0..=2000).map(Self)
+    }
+
+    fn usually_lasts(&self) -> Option<Span> {
+        Some(Span::secs(60))
+    }
+}
+
+impl Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rate={}", self.0)
+    }
+}
+
+/// The answer of `/api/traffic`.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Traffic {
     pub rate: u32,
     pub seconds_left: f64,
@@ -19,26 +39,8 @@ pub struct Traffic {
     pub problem: Option<String>,
 }
 
-impl Requested for Traffic {
-    fn from_fields(mut fields: Fields) -> Result<Self, BadInput> {
-        let missing = || BadInput(format!("rate is missing; give greetings a second, from 0 to {MAX_RATE}"));
-        let rate = fields.take("rate", WHOLE_NUMBER, 0..=MAX_RATE)?.ok_or_else(missing)?;
-        let lasts = fields.take_span("for", LONGEST)?.unwrap_or(Span::secs(60));
-        fields.finish("traffic", "rate, for")?;
-        Ok(Self::new(rate, lasts.0))
-    }
-
-    fn needs_token(&self) -> bool {
-        true
-    }
-}
-
-impl Traffic {
-    pub fn new(rate: u32, left: Duration) -> Self {
-        if rate == 0 || left.is_zero() {
-            Self::default()
-        } else {
-            Self { rate, seconds_left: left.as_secs_f64(), problem: None }
-        }
+impl From<Timed<Rate>> for Traffic {
+    fn from(timed: Timed<Rate>) -> Self {
+        Self { rate: timed.value.0, seconds_left: timed.seconds_left().unwrap_or_default(), problem: None }
     }
 }

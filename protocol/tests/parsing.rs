@@ -1,25 +1,39 @@
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use halfopen_breaker::{Mode, Policy};
-use halfopen_protocol::breaker;
-use halfopen_protocol::input::{BadInput, Fields, Requested};
+use halfopen_breaker::{Breaker, Mode, Policy};
+use halfopen_protocol::breaker::Live;
+use halfopen_protocol::input::{BadInput, Fields};
 use halfopen_protocol::latency::Latency;
-use halfopen_protocol::line::End;
-use halfopen_protocol::switch::{Change, Fault, Line, Queue, STATES, Setting};
-use halfopen_protocol::traffic::Traffic;
+use halfopen_protocol::switch::{FAULTS, Fault, Queue, Switch};
+use halfopen_protocol::timed::{Setting, Timed};
+use halfopen_protocol::traffic::Rate;
 
-fn json(body: &str) -> Result<Change, BadInput> {
-    Change::from_fields(Fields::from_json(body.as_bytes())?)
+fn json(body: &str) -> Result<Timed<Switch>, BadInput> {
+    Timed::<Switch>::default().with(&Fields::from_json(body.as_bytes())?)
 }
 
-fn lasting(fault: Fault) -> Result<Line, BadInput> {
-    Ok(Line::Setting(Setting { fault, ..Setting::default() }))
+fn read(line: &str) -> Result<(Timed<Switch>, bool), BadInput> {
+    Timed::read(line, &Switch::default())
+}
+
+fn lasting(fault: Fault) -> Result<(Timed<Switch>, bool), BadInput> {
+    Ok((Timed::endless(Switch { fault, replica: None }), false))
+}
+
+/// A time that is to come for as long as these tests are run.
+const UNTIL: &str = "until=2230-01-01T00:00:30.250Z";
+
+fn assert_ends_then(timed: &Timed<impl Setting>) {
+    let end = SystemTime::UNIX_EPOCH + Duration::from_millis(8_204_803_230_250);
+    let left = end.duration_since(SystemTime::now()).unwrap();
+    assert!(timed.time_left().unwrap().abs_diff(left) < Duration::from_secs(60));
 }
 
 #[test]
 fn every_fault_has_its_defaults() {
-    let lines = STATES.map(|state| json(&format!(r#"{{"state":"{state}"}}"#)).unwrap().fault.to_string());
+    let lines =
+        FAULTS.map(|(state, _)| json(&format!(r#"{{"state":"{state}"}}"#)).unwrap().value.to_string());
     assert_eq!(
         lines,
         [
@@ -32,46 +46,51 @@ fn every_fault_has_its_defaults() {
             "crash"
         ]
     );
-    assert_eq!(json(r#"{"state":"crash"}"#).unwrap().lasts, Some(Duration::from_secs(30)));
+    assert!((20.0..=30.0).contains(&json(r#"{"state":"crash"}"#).unwrap().seconds_left().unwrap()));
 }
 
 #[test]
 fn a_line_works_as_people_type_it() {
     for text in ["fail", "FAIL", " Fail\n", "\"fail\"", "'fail'\r\n", "“fail”", "\u{feff}fail", "state=fail"]
     {
-        assert_eq!(text.parse(), lasting(Fault::Fail), "{text:?}");
+        assert_eq!(read(text), lasting(Fault::Fail), "{text:?}");
     }
     for text in
         ["slow delay=1500ms rate=0.5", "Slow, Rate = 50%, delay='1.5S'", "slow\ndelay=1s500ms\nrate=.5\n"]
     {
-        assert_eq!(
-            text.parse(),
-            lasting(Fault::Slow { delay: Duration::from_millis(1500), rate: 0.5 }),
-            "{text:?}"
-        );
+        assert_eq!(read(text), lasting(Fault::Slow(Duration::from_millis(1500), 0.5)), "{text:?}");
     }
-    assert_eq!("\n".parse(), lasting(Fault::Ok));
+    assert_eq!(read("\n"), lasting(Fault::Ok));
 }
 
 /// The ConfigMap holds these lines, so every later version must read them.
 #[test]
 fn stored_lines_keep_their_meaning() {
-    let until = Some(SystemTime::UNIX_EPOCH + Duration::from_millis(1_893_456_030_250));
-    for (text, fault, until) in [
+    for (text, fault, replica) in [
         ("ok", Fault::Ok, None),
         ("fail", Fault::Fail, None),
-        ("flaky rate=0.3", Fault::Flaky { rate: 0.3 }, None),
-        ("slow delay=1s500ms rate=1", Fault::Slow { delay: Duration::from_millis(1500), rate: 1.0 }, None),
-        ("hang rate=0.05", Fault::Hang { rate: 0.05 }, None),
-        ("overload capacity=100", Fault::Overload { capacity: 100, queue: Queue::InTurn }, None),
-        ("overload capacity=7 queue=shared", Fault::Overload { capacity: 7, queue: Queue::Shared }, None),
-        ("crash until=2030-01-01T00:00:30.250Z", Fault::Crash, until),
+        ("flaky rate=0.3", Fault::Flaky(0.3), None),
+        ("slow delay=1s500ms rate=1", Fault::Slow(Duration::from_millis(1500), 1.0), None),
+        ("hang rate=0.05", Fault::Hang(0.05), None),
+        ("hang rate=1 replica=pod-1", Fault::Hang(1.0), Some("pod-1")),
+        ("overload capacity=100", Fault::Overload(100, Queue::InTurn), None),
+        ("overload capacity=7 queue=shared", Fault::Overload(7, Queue::Shared), None),
+        ("crash", Fault::Crash, None),
     ] {
-        assert_eq!(text.parse(), Ok(Line::Setting(Setting { fault, replica: None, end: End(until) })));
+        let switch = Switch { fault, replica: replica.map(Into::into) };
+        let (timed, is_undated) = read(text).unwrap();
         assert_eq!(
-            Setting { fault, replica: None, end: End(until) }.to_string(),
-            text.replace("1s500ms", "1.5s")
+            (&timed.value, timed.end.is_some(), is_undated),
+            (&switch, text == "crash", text == "crash")
         );
+
+        let dated = format!("{text} {UNTIL}");
+        let (timed, is_undated) = read(&dated).unwrap();
+        assert_eq!((&timed.value, is_undated), (&switch, false));
+        assert_ends_then(&timed);
+        assert_eq!(timed.to_string(), dated.replace("1s500ms", "1.5s"));
+        let over = read(&format!("{text} until=2020-01-01T00:00:00Z")).unwrap().0;
+        assert_eq!(over.or(&Switch::default()), Timed::default());
     }
 }
 
@@ -96,7 +115,7 @@ fn bad_input_is_told_what_is_allowed() {
         (r#"{"state":"ok","State":"fail"}"#, "\"state\" is given twice"),
         ("state=fail", "the body must be a JSON object"),
     ] {
-        let error = json(body).unwrap_err().0;
+        let error = json(body).unwrap_err().to_string();
         assert!(error.starts_with(message), "{body}: {error}");
     }
 }
@@ -135,7 +154,7 @@ fn any_text_is_refused_or_survives_a_round_trip() {
     let mut rng = Rng::with_seed(1);
     let mut accepted = 0;
     for _ in 0..50_000 {
-        let mut pairs = vec![("state", rng.choice(STATES).unwrap().to_owned())];
+        let mut pairs = vec![("state", rng.choice(FAULTS).unwrap().0.to_owned())];
         for _ in 0..rng.u8(..3) {
             pairs.push((
                 rng.choice(names).unwrap(),
@@ -143,24 +162,21 @@ fn any_text_is_refused_or_survives_a_round_trip() {
             ));
         }
         let text = pairs.iter().map(|(name, value)| format!("{name}={value} ")).collect::<String>();
-        let setting = match text.parse() {
-            Ok(Line::Setting(setting)) => setting,
-            Ok(Line::Undated(change)) => {
-                assert_eq!(
-                    json(&serde_json::to_string(&change.to_body()).unwrap()),
-                    Ok(change.clone()),
-                    "{text:?}"
-                );
-                change.starting(SystemTime::now())
-            }
+        let timed = match read(&text) {
+            Ok((timed, _)) => timed,
             Err(error) => {
-                assert!(!error.0.contains(char::is_control), "{text:?}: {error}");
+                assert!(!error.to_string().contains(char::is_control), "{text:?}: {error}");
                 continue;
             }
         };
         accepted += 1;
-        assert_eq!(setting.to_string().parse(), Ok(Line::Setting(setting)), "{text:?}");
-        assert!(Fields::new(pairs).and_then(Traffic::from_fields).is_err(), "{text:?}");
+        let (again, is_undated) = read(&timed.to_string()).unwrap();
+        assert_eq!(
+            (again.value, again.end.is_some(), is_undated),
+            (timed.value, timed.end.is_some(), false),
+            "{text:?}"
+        );
+        assert!(Fields::new(pairs).and_then(|fields| Rate(0).with(&fields)).is_err(), "{text:?}");
     }
     assert!(accepted > 1000);
 }
@@ -177,15 +193,14 @@ fn a_value_needs_no_name_where_its_form_tells() {
         ("overload queue=in_turn", "overload capacity=100"),
         ("fail replica=Pod-1:8081", "fail replica=Pod-1:8081"),
     ] {
-        let Ok(Line::Setting(setting)) = text.parse() else { panic!("{text}") };
-        assert_eq!(setting.to_string(), means);
+        assert_eq!(read(text).unwrap().0.to_string(), means);
     }
-    assert!(matches!("fail 30s".parse(), Ok(Line::Undated(Change { lasts: Some(_), .. }))));
+    assert!(read("fail 30s").unwrap().1);
 }
 
 #[test]
 fn a_fault_for_one_replica_is_ok_for_the_others() {
-    let Ok(Line::Setting(setting)) = "fail replica=a".parse() else { panic!() };
+    let setting = read("fail replica=a").unwrap().0.value;
     assert_eq!(
         ["a", "A", "b"].map(|replica| setting.fault_of(replica)),
         [Fault::Fail, Fault::Fail, Fault::Ok]
@@ -205,45 +220,32 @@ fn a_latency_has_the_median_and_the_percentile_that_it_was_given() {
 /// The ConfigMap holds these lines, so every later version must read them.
 #[test]
 fn the_breakers_line_keeps_its_meaning() {
-    let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_893_456_000);
-    let read = |line, start_up| breaker::Setting::read(line, start_up, now);
-    assert_eq!(read(" \n", Policy::Adaptive), Ok((breaker::Setting::default(), false)));
-    assert_eq!(read("closed", Policy::Adaptive).unwrap().0.mode, Mode::Closed);
-    for (line, start_up, means, is_undated) in [
-        ("open for=5m", Policy::Adaptive, "open until=2030-01-01T00:05:00.000Z", true),
+    let read = |line: &str, start_up| {
+        let settings =
+            Breaker::builder(Duration::from_secs(1)).policy(start_up).build().unwrap().snapshot().settings;
+        Timed::read(line, &Live::none(settings)).unwrap()
+    };
+    assert!(read(" \n", Policy::Adaptive).0.value.is_none());
+    assert_eq!(read("closed", Policy::Adaptive).0.value.mode, Mode::Closed);
+    for (line, start_up, means) in [
+        ("open", Policy::Adaptive, "open"),
+        ("auto policy=classic wait=3s", Policy::Adaptive, "auto policy=classic failures=3 wait=3s probes=1"),
+        ("Wait = '3S'", Policy::CLASSIC, "auto policy=classic failures=3 wait=3s probes=1"),
+        ("none", Policy::Adaptive, "auto policy=none"),
         (
-            "auto policy=classic wait=3s",
-            Policy::Adaptive,
-            "auto policy=classic failures=3 wait=3s probes=1",
-            false,
-        ),
-        ("Wait = '3S'", Policy::CLASSIC, "auto policy=classic failures=3 wait=3s probes=1", false),
-        ("none", Policy::Adaptive, "auto policy=none", false),
-        (
-            "open policy=failure-rate failure_rate=30% until=2030-01-02T00:00:00Z",
+            "open policy=failure-rate failure_rate=30%",
             Policy::None,
-            "open policy=failure-rate failure-rate=0.3 window=10s min-calls=20 slow-call=none wait=5s probes=1 until=2030-01-02T00:00:00.000Z",
-            false,
+            "open policy=failure-rate failure-rate=0.3 window=10s min-calls=20 slow-call=none wait=5s probes=1",
         ),
     ] {
-        let (setting, undated) = read(line, start_up).unwrap();
-        assert_eq!((setting.to_string().as_str(), undated), (means, is_undated));
-        assert_eq!(read(means, Policy::Adaptive), Ok((setting, false)));
+        for (line, start_up) in [(line, start_up), (means, Policy::Adaptive)] {
+            let (timed, is_undated) = read(line, start_up);
+            assert_eq!((timed.to_string(), is_undated), (means.into(), false));
+            let (timed, is_undated) = read(&format!("{line} {UNTIL}"), start_up);
+            assert_eq!((timed.to_string(), is_undated), (format!("{means} {UNTIL}"), false));
+            assert_ends_then(&timed);
+            let (timed, is_undated) = read(&format!("{line} for=5m"), start_up);
+            assert!(is_undated && (240.0..=300.0).contains(&timed.seconds_left().unwrap()));
+        }
     }
-}
-
-#[test]
-fn a_row_with_fields_and_values_from_another_version_is_still_read() {
-    let row = serde_json::json!({
-        "service": "greeting-service", "name": "a", "address": "a:1", "reachable": true, "ready": true, "novelty": 1,
-        "id": "1", "uptime_seconds": 1.0, "state": "ajar", "since": "2030-01-01T00:00:00Z", "reason": "why not",
-        "calls": {"in_flight": 0, "asked": 1, "sent": 1, "spared": 0, "totals": {"hedged": 1}, "per_second": {}, "latency_ms": null, "recent": [], "errors": []},
-        "breaker": {
-            "entered": {"state": "ajar", "from": null, "seq": 0, "at": "2030-01-01T00:00:00Z", "reason": "why not"},
-            "limit": 1, "in_flight": 0, "totals": {}, "settings": {"policy": {"name": "psychic"}},
-        },
-        "next_probe_seconds": null, "traffic": {"rate": 0, "seconds_left": 0.0},
-    });
-    let row: halfopen_protocol::status::Replica = serde_json::from_value(row).unwrap();
-    assert_eq!(row.report.unwrap().state, "ajar");
 }

@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
+use actix_web::web::Data;
 use halfopen_protocol::TOKEN_HEADER;
-use halfopen_protocol::input::list_items;
+use halfopen_protocol::input::{Fields, list_items};
+use halfopen_protocol::timed::Setting;
 use subtle::ConstantTimeEq;
 use url::{Host, Position, Url};
 
@@ -81,8 +83,12 @@ pub fn given_token(request: &HttpRequest) -> Option<&str> {
     header(request, TOKEN_HEADER).or(bearer.map(|(_, token)| token)).map(str::trim)
 }
 
-pub fn require_token(instance: &Instance, request: &HttpRequest) -> Result<(), ApiError> {
-    let Some(token) = instance.options.token.reveal() else { return Ok(()) };
+pub fn permit<S: Setting>(request: &HttpRequest, change: &Fields) -> Result<(), ApiError> {
+    let instance = request.app_data::<Data<Instance>>().expect("every app has it");
+    require_own_site(instance, request)?;
+    let Some(token) = instance.options.token.reveal().filter(|_| S::needs_token(change)) else {
+        return Ok(());
+    };
     let message = match given_token(request) {
         Some(given) if given.as_bytes().ct_eq(token.as_bytes()).into() => return Ok(()),
         Some(_) => "that is not this deployment's token",

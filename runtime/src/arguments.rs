@@ -6,9 +6,10 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command};
 use halfopen_protocol::input::is_plain_word;
 
-/// Like `Parser::parse`, but it takes variables as other tools write them, and repeats no secret.
+/// Like `Parser::parse`, but it takes values as people and other tools write them, and repeats no secret.
 pub fn parse_arguments<A: clap::Parser>() -> A {
-    let matches = with_tidy_variables(A::command()).try_get_matches();
+    let words = std::env::args_os().map(|word| word.to_str().map_or(word.clone(), |text| text.trim().into()));
+    let matches = with_tidy_variables(A::command()).try_get_matches_from(words);
     matches.and_then(|matches| A::from_arg_matches(&matches)).unwrap_or_else(|mut error| {
         blame_the_variable(&mut error);
         hide_secrets(&mut error);
@@ -44,7 +45,7 @@ fn blame_the_variable(error: &mut clap::Error) {
 
 /// clap quotes what it refuses. A word that belongs to no flag may be half of a token.
 fn hide_secrets(error: &mut clap::Error) {
-    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let words = std::env::args_os().map(|word| word.to_string_lossy().trim().to_owned());
     let after_token_flag = words.skip_while(|word| !word.contains("-tok")).skip(1).enumerate();
     let token: Vec<_> =
         after_token_flag.take_while(|(index, word)| *index == 0 || !word.starts_with('-')).collect();
@@ -70,7 +71,7 @@ pub fn flag_and_variable(setting: &str) -> String {
     format!("--{} ({})", setting.replace('_', "-"), variable(setting))
 }
 
-fn variable(setting: &str) -> String {
+pub fn variable(setting: &str) -> String {
     format!("HALFOPEN_{}", setting.to_uppercase().replace('-', "_"))
 }
 

@@ -80,7 +80,7 @@ async fn ready(instance: web::Data<Instance>) -> Result<HttpResponse, ApiError> 
 
 async fn metrics(instance: web::Data<Instance>) -> Result<HttpResponse, ApiError> {
     let mut text = String::with_capacity(16 * 1024);
-    let encoded = TextEncoder::new().encode_utf8(&instance.registry.gather(), &mut text);
+    let encoded = TextEncoder::new().encode_utf8(&instance.metrics(), &mut text);
     encoded.map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(HttpResponse::Ok().content_type(prometheus::TEXT_FORMAT).body(text))
 }

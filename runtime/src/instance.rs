@@ -2,7 +2,9 @@ use std::net::SocketAddr;
 use std::time::{Instant, SystemTime};
 
 use halfopen_protocol::status::{Calls, Detail, Mark, Replica, Report, Service};
+use parking_lot::Mutex;
 use prometheus::Registry;
+use prometheus::proto::MetricFamily;
 use tokio_util::sync::CancellationToken;
 
 use crate::Options;
@@ -18,6 +20,7 @@ pub struct Instance {
     pub draining: CancellationToken,
     /// Cancelled when the drain is over. Whatever would go on for ever must end now.
     pub closing: CancellationToken,
+    scraped: Mutex<Vec<Box<dyn Fn() -> MetricFamily + Send>>>,
     id: String,
     started: Instant,
 }
@@ -38,9 +41,19 @@ impl Instance {
             registry: Registry::new(),
             draining: CancellationToken::new(),
             closing: CancellationToken::new(),
+            scraped: Mutex::default(),
             id: format!("{:016x}", fastrand::u64(..)),
             started: Instant::now(),
         }
+    }
+
+    /// Adds a metric that is made afresh at each scrape.
+    pub fn publish(&self, metric: impl Fn() -> MetricFamily + Send + 'static) {
+        self.scraped.lock().push(Box::new(metric));
+    }
+
+    pub(crate) fn metrics(&self) -> Vec<MetricFamily> {
+        self.registry.gather().into_iter().chain(self.scraped.lock().iter().map(|metric| metric())).collect()
     }
 
     /// This replica's row of the status.

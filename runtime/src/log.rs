@@ -4,9 +4,8 @@ use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use prometheus::IntCounter;
-use prometheus::core::{Collector, Desc};
-use prometheus::proto::MetricFamily;
+use halfopen_breaker::prometheus::{counter, family};
+use prometheus::proto::MetricType;
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::Targets;
@@ -59,9 +58,12 @@ impl Log {
         Self { writer: Some(writer), dropped }
     }
 
-    pub fn count_dropped_lines_in(&self, service: &Running) -> prometheus::Result<()> {
-        let metric = DroppedLines { dropped: self.dropped.clone(), described: DroppedLines::counter() };
-        service.instance.registry.register(Box::new(metric))
+    pub fn count_dropped_lines_in(&self, service: &Running) {
+        let (dropped, help) = (self.dropped.clone(), "Log lines lost because nothing was reading them.");
+        let series = move || vec![counter(&[], dropped.dropped_lines() as u64)];
+        service
+            .instance
+            .publish(move || family("log_lines_dropped_total", MetricType::COUNTER, help, series()));
     }
 }
 
@@ -80,28 +82,4 @@ pub(crate) fn write_last_words(write: impl FnOnce() + Send + 'static) {
         done.send(()).ok();
     });
     written.recv_timeout(LAST_WORDS_DEADLINE).ok();
-}
-
-struct DroppedLines {
-    dropped: ErrorCounter,
-    described: IntCounter,
-}
-
-impl DroppedLines {
-    fn counter() -> IntCounter {
-        IntCounter::new("log_lines_dropped_total", "Log lines lost because nothing was reading them.")
-            .expect("the name is valid")
-    }
-}
-
-impl Collector for DroppedLines {
-    fn desc(&self) -> Vec<&Desc> {
-        self.described.desc()
-    }
-
-    fn collect(&self) -> Vec<MetricFamily> {
-        let counter = Self::counter();
-        counter.inc_by(self.dropped.dropped_lines() as u64);
-        counter.collect()
-    }
 }

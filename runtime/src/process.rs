@@ -43,7 +43,7 @@ impl Process {
             format!("cannot listen on {listen}; choose another address with --listen (HALFOPEN_LISTEN)")
         })?;
         let service = start(listener).await?;
-        log.count_dropped_lines_in(&service)?;
+        log.count_dropped_lines_in(&service);
         service.serve_until(stop).await?;
         tracing::info!("stopped");
         Ok(())

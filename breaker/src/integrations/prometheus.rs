@@ -113,11 +113,8 @@ impl Collector for Metrics {
     fn collect(&self) -> Vec<MetricFamily> {
         let Some(shared) = self.breaker.upgrade() else { return Vec::new() };
         let series = series(&self.name, &Breaker { shared, waits: None }.snapshot(), &self.durations);
-        let with_series = |((name, kind, help), series): ((&str, _, _), _)| {
-            let mut family = family(&format!("circuit_breaker_{name}"), kind, help);
-            family.set_metric(series);
-            family
-        };
+        let with_series =
+            |((name, kind, help), series)| family(&format!("circuit_breaker_{name}"), kind, help, series);
         FAMILIES.into_iter().zip(series).map(with_series).collect()
     }
 }
@@ -145,12 +142,13 @@ fn series(name: &str, snapshot: &Snapshot, durations: &Histogram) -> [Vec<Metric
     ]
 }
 
-/// A metric with no series yet, for a collector of your own.
-pub fn family(name: &str, kind: MetricType, help: &str) -> MetricFamily {
+/// A metric that is made at each scrape.
+pub fn family(name: &str, kind: MetricType, help: &str, series: Vec<Metric>) -> MetricFamily {
     let mut family = MetricFamily::default();
     family.set_name(name.into());
     family.set_help(help.into());
     family.set_field_type(kind);
+    family.set_metric(series);
     family
 }
 

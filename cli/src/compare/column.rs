@@ -4,9 +4,10 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use halfopen_protocol::input::Span;
-use halfopen_protocol::switch::{Fault, Line, Queue};
+use halfopen_protocol::switch::{Fault, Queue, Switch};
+use halfopen_protocol::timed::Timed;
 
-use super::trial::Plan;
+use super::Plan;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Column {
@@ -26,12 +27,10 @@ pub enum Kind {
 
 impl Column {
     pub fn usual(plan: &Plan) -> Vec<Self> {
-        let (flaky, hang) = (Fault::Flaky { rate: 0.3 }, |rate| Fault::Hang { rate });
-        let slow = Fault::Slow { delay: Duration::from_millis(600), rate: 1.0 };
-        let overload = |times: u32, queue| Fault::Overload {
-            queue,
-            capacity: (plan.rate / times / u32::from(plan.name_replicas)).max(1),
-        };
+        let (flaky, hang) = (Fault::Flaky(0.3), Fault::Hang);
+        let slow = Fault::Slow(Duration::from_millis(600), 1.0);
+        let capacity = plan.rate / u32::from(plan.name_replicas);
+        let overload = |times: u32, queue| Fault::Overload((capacity / times).max(1), queue);
         let [twice, steep, shared] =
             [overload(2, Queue::InTurn), overload(5, Queue::InTurn), overload(2, Queue::Shared)];
         let (on_one, on_all) = match plan.name_replicas {
@@ -46,9 +45,9 @@ impl Column {
         let is_too_late = |delay| delay + plan.latency.median >= plan.timeout;
         match self.fault {
             _ if self.replica.is_some() && plan.name_replicas > 1 => Kind::Partial,
-            Fault::Fail | Fault::Flaky { rate: 1.0 } | Fault::Hang { rate: 1.0 } => Kind::Outage,
-            Fault::Slow { delay, rate: 1.0 } if is_too_late(delay) => Kind::Outage,
-            Fault::Overload { capacity, .. } => {
+            Fault::Fail | Fault::Flaky(1.0) | Fault::Hang(1.0) => Kind::Outage,
+            Fault::Slow(delay, 1.0) if is_too_late(delay) => Kind::Outage,
+            Fault::Overload(capacity, _) => {
                 let capacity = f64::from(capacity) * f64::from(plan.name_replicas);
                 if capacity < plan.rate.into() { Kind::Overload(capacity) } else { Kind::Partial }
             }
@@ -59,16 +58,15 @@ impl Column {
     pub fn title(self, plan: &Plan) -> String {
         let percent = |share: f64| format!("{}%", (share * 1000.0).round() / 10.0);
         let some = |share: f64| if share < 1.0 { format!("{} ", percent(share)) } else { String::new() };
-        let shared =
-            if let Fault::Overload { queue: Queue::Shared, .. } = self.fault { "shared " } else { "" };
+        let shared = if let Fault::Overload(_, Queue::Shared) = self.fault { "shared " } else { "" };
         let fault = match (self.fault, self.kind(plan)) {
             (_, Kind::Overload(capacity)) => {
                 format!("{}x {shared}overload", (10.0 * f64::from(plan.rate) / capacity).round() / 10.0)
             }
-            (Fault::Overload { capacity, .. }, _) => format!("{shared}capacity {capacity}/s"),
-            (Fault::Flaky { rate }, _) => format!("flaky {}", percent(rate)),
-            (Fault::Slow { delay, rate }, _) => format!("{}slow {}", some(rate), Span(delay)),
-            (Fault::Hang { rate }, _) => format!("{}hang", some(rate)),
+            (Fault::Overload(capacity, _), _) => format!("{shared}capacity {capacity}/s"),
+            (Fault::Flaky(rate), _) => format!("flaky {}", percent(rate)),
+            (Fault::Slow(delay, rate), _) => format!("{}slow {}", some(rate), Span(delay)),
+            (Fault::Hang(rate), _) => format!("{}hang", some(rate)),
             (Fault::Ok | Fault::Fail | Fault::Crash, _) => self.fault.state().into(),
         };
         match self.replica {
@@ -83,13 +81,14 @@ impl std::str::FromStr for Column {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse::<Line>().map_err(|error| error.0)? {
-            Line::Setting(setting) if setting.end.0.is_none() => {
-                let replica = setting.replica.map(|number| number.parse().ok().filter(|number| *number > 0).ok_or("here a replica goes by its number, as in replica=1"));
-                Ok(Self { fault: setting.fault, replica: replica.transpose()? })
-            }
-            _ => Err("crash and faults with an end of their own cannot be compared; --for sets how long faults last".into()),
-        }
+        let (Timed { value, end: None }, _) =
+            Timed::read(text, &Switch::default()).map_err(|why| why.to_string())?
+        else {
+            return Err("crash and faults with an end of their own cannot be compared; --for sets how long faults last".into());
+        };
+        let replica = value.replica.map(|number| number.parse::<std::num::NonZero<u16>>()).transpose();
+        let replica = replica.map_err(|_| "here a replica goes by its number, as in replica=1")?;
+        Ok(Self { fault: value.fault, replica: replica.map(Into::into) })
     }
 }
 

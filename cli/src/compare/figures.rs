@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::Plan;
 use super::column::Kind;
-use super::trial::{Plan, Record, Sample};
+use super::trial::{Record, Sample};
 
 #[derive(serde::Serialize)]
 pub struct Figures {

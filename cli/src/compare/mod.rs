@@ -12,18 +12,18 @@ use std::fs::OpenOptions;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use callers::Callers;
 use column::Column;
-use contender::{Candidate, Contender};
+use contender::Contender;
 use figures::Figures;
 use futures_util::future::try_join_all;
 use greeting_service::{BreakerFlags, build_breaker};
+use halfopen_breaker::config::Config;
 use halfopen_protocol::input::{Span, span_within};
 use halfopen_protocol::latency::Latency;
 use halfopen_runtime::descriptors::raise_descriptor_limit;
 use indicatif::{ProgressBar, ProgressStyle};
-use trial::Plan;
 
 /// Trials run side by side up to this many greetings a second, which two cores carry with ease,
 /// and this many in flight, at four descriptors each.
@@ -32,7 +32,7 @@ const LOAD_AT_ONCE: f64 = 4800.0;
 const SERVICES_AT_ONCE: usize = 256;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Plan {
     /// Greetings a second
     #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u32).range(2..=5000))]
     rate: u32,
@@ -46,8 +46,8 @@ pub struct Arguments {
     latency: Latency,
 
     /// Settings to measure in a row of their own, such as "classic failures=10 wait=500ms"; may be repeated
-    #[arg(long = "try", value_name = "SETTINGS")]
-    candidates: Vec<Candidate>,
+    #[arg(long = "try", value_name = "SETTINGS", value_parser = contender::candidate)]
+    candidates: Vec<Config>,
 
     /// A fault of your own in place of the usual ones, such as "slow 900ms" or "fail replica=1"; may be repeated
     #[arg(long = "fault", value_name = "FAULT")]
@@ -75,6 +75,25 @@ pub struct Arguments {
 
     #[command(flatten)]
     breaker: BreakerFlags,
+
+    /// The one that the flags give.
+    #[arg(skip)]
+    timeout: Duration,
+}
+
+impl Plan {
+    /// How long name-service is well before the fault, and after it.
+    fn before(&self) -> Duration {
+        self.lasts.0.min(Duration::from_secs(3))
+    }
+
+    fn after(&self) -> Duration {
+        (self.lasts.0 * 2).min(Duration::from_secs(8))
+    }
+
+    fn total(&self) -> Duration {
+        self.before() + self.lasts.0 + self.after()
+    }
 }
 
 struct Comparison {
@@ -84,40 +103,14 @@ struct Comparison {
     rows: Vec<(String, Vec<Figures>)>,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments {
-        rate,
-        callers,
-        latency,
-        candidates,
-        faults,
-        lasts,
-        replicas,
-        name_replicas,
-        json,
-        svg,
-        breaker,
-    } = arguments;
-    let contenders = contender::line_up(&breaker.config(), candidates)?;
-    let timeout = Span(build_breaker(&contenders[0].config)?.timeout());
-    let (before, after) = (lasts.0.min(Duration::from_secs(3)), (lasts.0 * 2).min(Duration::from_secs(8)));
-    let plan = Plan {
-        rate,
-        callers,
-        replicas,
-        name_replicas,
-        latency,
-        timeout: timeout.0,
-        before,
-        lasts: lasts.0,
-        after,
-    };
-    let columns = if faults.is_empty() { Column::usual(&plan) } else { faults };
-    for column in &columns {
-        ensure!(
-            column.replica <= Some(name_replicas),
-            "the fault \"{column}\" needs more --name-replicas than {name_replicas}"
-        );
+pub async fn run(mut plan: Plan) -> anyhow::Result<()> {
+    let contenders = contender::line_up(&plan.breaker.0, &plan.candidates)?;
+    plan.timeout = build_breaker(&contenders[0].config)?.timeout();
+    let Plan { rate, callers, latency, lasts, replicas, name_replicas, json, .. } = plan;
+    let (timeout, svg) = (Span(plan.timeout), plan.svg.take());
+    let columns = if plan.faults.is_empty() { Column::usual(&plan) } else { plan.faults.clone() };
+    if let Some(column) = columns.iter().find(|column| column.replica > Some(name_replicas)) {
+        bail!("the fault \"{column}\" needs more --name-replicas than {name_replicas}");
     }
     let cannot_write = |path: &PathBuf| format!("cannot write {}", path.display());
     if let Some(path) = &svg {
@@ -126,12 +119,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     raise_descriptor_limit()?;
 
     let mut figures = measure(&plan, &contenders, &columns).await?.into_iter();
-    let rows = contenders
-        .into_iter()
-        .map(|contender| (contender.label, figures.by_ref().take(columns.len()).collect()))
-        .collect();
-    let comparison = Comparison { plan, columns, rows };
-
+    let row = |contender: Contender| (contender.label, figures.by_ref().take(columns.len()).collect());
+    let comparison = Comparison { plan, rows: contenders.into_iter().map(row).collect(), columns };
     if let Some(path) = &svg {
         std::fs::write(path, picture::draw(&comparison)?).with_context(|| cannot_write(path))?;
     }
@@ -140,25 +129,22 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             "rate": rate, "callers": callers.to_string(), "replicas": replicas, "name_replicas": name_replicas,
             "latency": latency.to_string(), "timeout": timeout.to_string(), "for": lasts.to_string(),
         });
-        say!("{:#}", serde_json::json!({"settings": settings, "results": table::json(&comparison)}))?;
-    } else {
-        say!(
-            "{rate} greetings a second ({callers}), a latency of {latency}, a timeout of {timeout}, each fault for {lasts}"
-        )?;
-        say!(
-            "{replicas} of greeting-service and {name_replicas} of name-service\n\n{}",
-            table::text(&comparison)
-        )?;
+        return Ok(say!(
+            "{:#}",
+            serde_json::json!({"settings": settings, "results": table::json(&comparison)})
+        )?);
     }
-    Ok(())
+    say!(
+        "{rate} greetings a second ({callers}), a latency of {latency}, a timeout of {timeout}, each fault for {lasts}"
+    )?;
+    say!("{replicas} of greeting-service and {name_replicas} of name-service\n")?;
+    Ok(say!("{}", table::text(&comparison))?)
 }
 
 /// By contender, and within that by column.
 async fn measure(plan: &Plan, contenders: &[Contender], columns: &[Column]) -> anyhow::Result<Vec<Figures>> {
-    let trials: Vec<_> = contenders
-        .iter()
-        .flat_map(|contender| columns.iter().map(move |column| (contender, *column)))
-        .collect();
+    let in_a_row = |contender| columns.iter().map(move |column| (contender, *column));
+    let trials: Vec<(&Contender, _)> = contenders.iter().flat_map(in_a_row).collect();
     let load = f64::from(plan.rate) * plan.timeout.as_secs_f64().max(1.0);
     let load = load.max(plan.callers.at_once().into());
     let at_once = ((LOAD_AT_ONCE / load) as usize)
@@ -172,16 +158,10 @@ async fn measure(plan: &Plan, contenders: &[Contender], columns: &[Column]) -> a
     let measuring = async {
         let mut figures = Vec::new();
         for batch in batches {
-            let records = try_join_all(
-                batch.iter().map(|(contender, column)| trial::run(plan, *column, &contender.config)),
-            )
-            .await?;
-            figures.extend(
-                records
-                    .iter()
-                    .zip(batch)
-                    .map(|(record, (_, column))| Figures::of(record, plan, column.kind(plan))),
-            );
+            let trials = batch.iter().map(|(contender, column)| trial::run(plan, *column, &contender.config));
+            for (record, (_, column)) in try_join_all(trials).await?.iter().zip(batch) {
+                figures.push(Figures::of(record, plan, column.kind(plan)));
+            }
         }
         Ok(figures)
     };

@@ -1,9 +1,8 @@
 use comfy_table::{Table, presets};
 
-use super::Comparison;
 use super::column::{Column, Kind};
 use super::figures::Figures;
-use super::trial::Plan;
+use super::{Comparison, Plan};
 
 /// The heading's words, and the cell.
 type Cell = (&'static str, String);
@@ -58,7 +57,7 @@ pub fn text(comparison: &Comparison) -> String {
          sent:   calls that reached name-service, second tries included (fewer is better)\n\
          served: real names as a share of what name-service could carry (more is better)\n\
          lost:   fallbacks after the fault ended, in seconds' worth of traffic; about {} means no recovery",
-        comparison.plan.after.as_secs()
+        comparison.plan.after().as_secs()
     );
     let parts = [
         table(comparison, decisions).map(|table| format!("{table}\n\n{legend}")),

@@ -8,36 +8,16 @@ use anyhow::Context;
 use futures_util::future::{try_join, try_join_all};
 use greeting_service::{Settings, build_breaker};
 use halfopen_breaker::config::Config;
-use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Replica;
-use halfopen_protocol::switch::{Change, Fault};
+use halfopen_protocol::switch::Switch;
+use halfopen_protocol::timed::Setting;
 use halfopen_runtime::{Options, Running};
-use reqwest::Method;
 use tokio::time::{Instant, sleep_until};
 
-use super::callers::Callers;
+use super::Plan;
 use super::column::Column;
 use crate::demo::listen;
 use crate::deployment::{Deployment, Target};
-
-#[derive(Clone, Copy)]
-pub struct Plan {
-    pub rate: u32,
-    pub callers: Callers,
-    pub replicas: u16,
-    pub name_replicas: u16,
-    pub latency: Latency,
-    pub timeout: Duration,
-    pub before: Duration,
-    pub lasts: Duration,
-    pub after: Duration,
-}
-
-impl Plan {
-    pub fn total(&self) -> Duration {
-        self.before + self.lasts + self.after
-    }
-}
 
 pub struct Sample {
     pub asked: Duration,
@@ -58,13 +38,9 @@ pub struct Record {
 pub async fn run(plan: &Plan, column: Column, config: &Config) -> anyhow::Result<Record> {
     let options = Options { workers: 1, max_connections: 100_000, ..Options::default() };
     let start_names = async |seed: u16| {
-        let settings = name_service::Settings {
-            options: options.clone(),
-            cluster: None,
-            latency: plan.latency,
-            seed: Some(seed.into()),
-        };
-        name_service::start(listen(0)?, settings).await
+        let (options, latency, seed) = (options.clone(), plan.latency, Some(seed.into()));
+        name_service::start(listen(0)?, name_service::Settings { options, cluster: None, latency, seed })
+            .await
     };
     let names = try_join_all((0..plan.name_replicas).map(start_names)).await?;
     let start_greeter = async |_| {
@@ -76,8 +52,11 @@ pub async fn run(plan: &Plan, column: Column, config: &Config) -> anyhow::Result
     let greeters = try_join_all((0..plan.replicas).map(start_greeter)).await?;
     let timeout = build_breaker(config)?.timeout();
     let connect = |service: &Running| {
-        let mut deployment =
-            Deployment::new(Target { url: service.address().into(), token: options.token.clone() })?;
+        let mut deployment = Deployment::new(&Target {
+            url: service.address().into(),
+            token: options.token.clone(),
+            json: false,
+        })?;
         deployment.call_timeout = timeout;
         anyhow::Ok(deployment)
     };
@@ -87,12 +66,12 @@ pub async fn run(plan: &Plan, column: Column, config: &Config) -> anyhow::Result
 
     let started = Instant::now();
     let switching = async {
-        sleep_until(started + plan.before).await;
-        broken.switch(Some(&Change::from(column.fault))).await?;
+        sleep_until(started + plan.before()).await;
+        broken.switch(&Switch::fields_in(&column.fault.to_string())?).await?;
         let began = started.elapsed();
-        sleep_until(started + plan.before + plan.lasts).await;
+        sleep_until(started + plan.before() + plan.lasts.0).await;
         let ended = started.elapsed();
-        broken.switch(Some(&Fault::Ok.into())).await?;
+        broken.switch(&Switch::fields_in("ok")?).await?;
         Ok((began..ended, started.elapsed()))
     };
     let (samples, (fault, mended)) = try_join(send_load(plan, started, &replicas), switching).await?;
@@ -102,8 +81,8 @@ pub async fn run(plan: &Plan, column: Column, config: &Config) -> anyhow::Result
 }
 
 async fn calls_to(names: &Deployment) -> anyhow::Result<usize> {
-    let row: Replica = names.ask(Method::GET, "/api/replica", None).await?;
-    Ok(row.report.map_or(0, |report| report.calls.asked + report.calls.in_flight) as usize)
+    let row: Replica = names.get("/api/replica").await?;
+    Ok(row.report.map_or(0, |report| report.calls.asked + u64::from(report.calls.in_flight)) as usize)
 }
 
 async fn send_load(plan: &Plan, started: Instant, replicas: &[Deployment]) -> anyhow::Result<Vec<Sample>> {
@@ -114,7 +93,7 @@ async fn send_load(plan: &Plan, started: Instant, replicas: &[Deployment]) -> an
             let asked = started.elapsed();
             let greeting = deployment.greet(None).await;
             let greeting = greeting.context("this machine could not carry the load; try a lower --rate")?;
-            let (real, sent) = (greeting.is_real(), !greeting.was_refused());
+            let (real, sent) = (greeting.is_real, !greeting.was_refused);
             Ok(Sample { asked, answered: started.elapsed(), replica, real, sent })
         }
     };

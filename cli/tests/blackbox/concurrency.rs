@@ -168,7 +168,7 @@ async fn under_a_flickering_fault_each_transition_starts_where_the_last_ended() 
 
         let end = greeter.breaker().await["entered"].take();
         let mut last = next_json(&mut socket).await.unwrap();
-        while last != end {
+        while last["seq"] != end["seq"] {
             let next = next_json(&mut socket).await.unwrap();
             assert_eq!(
                 (&next["from"], next["seq"].as_u64()),

@@ -122,12 +122,13 @@ async fn a_bad_change_is_refused_and_changes_nothing() {
 #[tokio::test]
 async fn a_change_needs_the_token_and_our_own_site_even_if_it_says_that_a_replica_passed_it_on() {
     let (demo, replicas) = demo_of_three("--token s3cret").await;
-    for method in [Method::PUT, Method::DELETE] {
-        let request = || {
-            demo.request(method.clone(), "/api/breaker")
-                .header("halfopen-passed-on", "true")
-                .body(r#"{"mode":"open"}"#)
-        };
+    for (method, path, body) in [
+        (Method::PUT, "/api/breaker", r#"{"mode":"open"}"#),
+        (Method::DELETE, "/api/breaker", ""),
+        (Method::PUT, "/api/replica/breaker", r#"{"version":1,"line":"open"}"#),
+        (Method::PUT, "/api/replica/traffic", r#"{"version":1,"line":"rate=1"}"#),
+    ] {
+        let request = || demo.request(method.clone(), path).body(body);
         assert_eq!(Reply::to(request()).await.status, 401);
         assert_eq!(
             Reply::to(request().bearer_auth("s3cret").header("sec-fetch-site", "cross-site")).await.status,

@@ -22,6 +22,7 @@ mod rig;
 mod scenario;
 mod settings;
 mod soak;
+mod spreading;
 mod status;
 mod stopping;
 mod upstream;

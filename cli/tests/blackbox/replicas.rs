@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::future::{BoxFuture, join_all};
 use halfopen_breaker::Breaker;
 use halfopen_protocol::status::Service;
-use halfopen_runtime::cluster::{ApiServer, Pod, StoredLine, View};
+use halfopen_runtime::cluster::{ApiServer, Pod, Stored, View};
 use halfopen_runtime::{Running, Server};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -157,7 +157,7 @@ async fn a_service_that_sheds_calls_by_hanging_up_gets_few_of_them_twice() {
 }
 
 /// A cluster whose pods the test lists by hand.
-struct Pods(watch::Sender<View<Vec<Pod>>>, watch::Sender<View<StoredLine>>);
+struct Pods(watch::Sender<View<Vec<Pod>>>, watch::Sender<View<Stored>>);
 
 impl ApiServer for Pods {
     fn namespace(&self) -> &str {
@@ -168,11 +168,11 @@ impl ApiServer for Pods {
         self.0.subscribe()
     }
 
-    fn follow_line(&self, _: &mut Server, _: &str) -> watch::Receiver<View<StoredLine>> {
+    fn follow_line(&self, _: &mut Server, _: &str) -> watch::Receiver<View<Stored>> {
         self.1.subscribe()
     }
 
-    fn write_line<'a>(&'a self, _: &'a str, _: StoredLine) -> BoxFuture<'a, Result<(), String>> {
+    fn write_line<'a>(&'a self, _: &'a str, _: Stored) -> BoxFuture<'a, Result<(), String>> {
         unreachable!("nothing is changed")
     }
 }

@@ -117,8 +117,8 @@ async fn a_password_in_a_url_and_the_token_both_arrive() {
     let guarded = Fake::start(|mut stream| async move {
         let head = read_head(&mut stream).await?;
         let is_let_in = head.matches("authorization:").count() == 1 && head.contains("Basic dTpwdw==");
-        answer(&mut stream, if is_let_in { "200 OK" } else { "401 -" }, r#"{"state":"hang"}"#).await?;
-        read_head(&mut stream).await.map(drop)
+        let body = if is_let_in { r#"{"version":1,"line":"hang"}"# } else { "" };
+        answer(&mut stream, if is_let_in { "200 OK\r\nConnection: close" } else { "401 -" }, body).await
     });
     let greeter = Program::greeter(&guarded.await.url.replace("//", "//u:pw@"), "").await;
     assert_eq!(

@@ -119,10 +119,8 @@ async fn traffic_reaches_all_of_fifty_replicas_and_ends_by_itself() {
         .await
         .assert_error(400, "does not take \"url\"");
 
-    assert_eq!(
-        demo.put("/api/traffic", r#"{"rate":300}"#).await.json(),
-        json!({"rate": 300, "seconds_left": 60.0})
-    );
+    let started = demo.put("/api/traffic", r#"{"rate":300}"#).await.json();
+    assert!(started["rate"] == 300 && (30.0..=60.0).contains(&started["seconds_left"].as_f64().unwrap()));
     until("every replica has had greetings", async || {
         let rows = demo.rows().await;
         rows.len() == 51 && rows.iter().all(|row| row["calls"]["asked"].as_u64() > Some(0))

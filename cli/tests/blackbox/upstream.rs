@@ -212,16 +212,14 @@ async fn no_mangled_reply_upsets_greetings_status_or_the_switch() {
         NAME.to_owned(),
         real_names.get("/api/replica").await.body,
         peer.get("/api/replica").await.body,
-        r#"{"state":"ok"}"#.into(),
+        r#"{"version":1,"line":"slow 1s until=2230-01-01T00:00:00Z"}"#.into(),
     ];
     let rng = std::sync::Mutex::new(fastrand::Rng::with_seed(1));
     let names = Fake::start(move |mut stream| {
         let mut rng = rng.lock().unwrap();
         let original = rng.choice(&originals).unwrap();
-        let mut reply = format!(
-            "HTTP/1.1 200 OK\r\nRetry-After: 0\r\nHalfopen-Switch: ok\r\nConnection: close\r\n\r\n{original}"
-        )
-        .into_bytes();
+        let mut reply =
+            format!("HTTP/1.1 200 OK\r\nRetry-After: 0\r\nConnection: close\r\n\r\n{original}").into_bytes();
         for _ in 0..rng.u8(..3) {
             let at = rng.usize(..reply.len());
             reply.splice(

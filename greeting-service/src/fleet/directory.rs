@@ -1,108 +1,175 @@
 //! Where the replicas of both services are: from settings and DNS, or from EndpointSlices. It is
-//! kept up in the background, and publishes each change.
+//! kept up in the background, and tells the balancer of each change.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
-use halfopen_protocol::input::{is_plain_word, list_items, quoted};
 use halfopen_protocol::status::Service;
-use halfopen_runtime::Server;
-use halfopen_runtime::client::{BaseUrl, Connector, look_up};
-use halfopen_runtime::cluster::{Cluster, Pod, View};
+use halfopen_runtime::client::{BaseUrl, Connector, dialable, look_up};
+use halfopen_runtime::cluster::{Pod, View};
+use halfopen_runtime::{Instance, Server};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::listing::{Listing, Place};
+use crate::Settings;
+use crate::upstream::NameBalancer;
 
 /// A host is looked up again after the first if anything has failed, and otherwise after both.
 const LOOK_UP_AFTER: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
 
-/// One `host:port` of `HALFOPEN_PEERS`.
-#[derive(Clone, Debug)]
-pub struct Peer(BaseUrl);
-
-impl Peer {
-    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
-        let parse = |word: &str| {
-            let authority = word.trim_start_matches("http://").trim_end_matches('/');
-            let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-            let url = authority.parse().ok().filter(|_| has_port && !authority.contains(['/', '@', '#']));
-            url.map(Self).ok_or_else(|| {
-                if is_plain_word(word) {
-                    format!("expected host:port, not {}", quoted(word))
-                } else {
-                    "expected host:port, with no https, password or path".into()
-                }
-            })
-        };
-        list_items(text).map(parse).collect()
-    }
-}
-
-impl From<SocketAddr> for Peer {
-    fn from(address: SocketAddr) -> Self {
-        Self(address.into())
-    }
-}
-
 #[derive(Default)]
 pub struct Listings {
-    /// Both services, ready or not.
-    pub all: Vec<Arc<Listing>>,
+    /// These two are ready or not. This replica is not among its peers.
+    pub peers: Vec<Arc<Listing>>,
+    pub names: Vec<Arc<Listing>>,
     /// The replicas of name-service that get calls. While they are in doubt its plain name is among
     /// them, so this is never empty.
     pub for_calls: Vec<Arc<Listing>>,
-    /// Whether those are pods that follow one switch.
-    pub share_a_config_map: bool,
+    /// This replica, if it is listed.
+    pub own: Option<Arc<Listing>>,
     /// Why the lists may be out of date.
     pub problem: Option<String>,
 }
 
-#[derive(Clone)]
-pub struct Directory(watch::Receiver<Arc<Listings>>);
+struct Found {
+    /// Each URL from the settings, and its addresses.
+    hosts: Vec<(Place, View<Vec<SocketAddr>>)>,
+    pods: View<Vec<Pod>>,
+    listings: Arc<Listings>,
+}
+
+pub struct Directory {
+    pub instance: Arc<Instance>,
+    pub balancer: NameBalancer,
+    /// The URL that stands for name-service's pods.
+    own_service: Option<BaseUrl>,
+    connector: Connector,
+    doubts: watch::Sender<()>,
+    found: Mutex<Found>,
+}
 
 impl Directory {
-    pub fn start(
-        server: &mut Server,
-        name_urls: &[BaseUrl],
-        peers: Vec<Peer>,
-        cluster: Option<&Cluster>,
-    ) -> anyhow::Result<Self> {
-        let is_own = |url: &&BaseUrl| cluster.is_some_and(|cluster| is_own_service(url, cluster.namespace()));
-        let own_service = name_urls.iter().find(is_own).cloned();
-        let others = name_urls.iter().filter(|url| !is_own(url)).map(|url| (Service::Name, url.clone()));
-        let hosts = others.chain(peers.into_iter().map(|peer| (Service::Greeting, peer.0)));
-        let doubts = watch::Sender::new(());
-        let mut sources = Sources {
-            hosts: hosts
-                .map(|(service, url)| Host::follow(server, service, url, doubts.subscribe()))
-                .collect(),
-            pods: cluster.map(|cluster| cluster.follow_pods(server)),
-            own_service,
+    pub fn start(server: &mut Server, settings: &Settings) -> anyhow::Result<Arc<Self>> {
+        let Settings { breaker, name_urls, peers, cluster, .. } = settings;
+        let is_own = |url: &BaseUrl| cluster.as_ref().is_some_and(|api| is_own_service(url, api.namespace()));
+        let (own, others): (Vec<_>, Vec<_>) = name_urls.iter().cloned().partition(is_own);
+        let names = others.into_iter().map(|url| Place::by_name(Service::Name, url));
+        let peers = peers.iter().map(|url| Place::by_name(Service::Greeting, url.clone()));
+        let hosts: Vec<_> = names.chain(peers).map(|place| (place, View::default())).collect();
+        let directory = Arc::new(Self {
+            instance: server.instance.clone(),
+            balancer: breaker.balancer(),
+            own_service: own.into_iter().next(),
             connector: Connector::to(name_urls)?,
-            own_port: server.instance.address.port(),
-            doubts,
-            next_id: 0,
-        };
-        let (publisher, directory) = watch::channel(Arc::new(sources.list(&Listings::default())));
-        server.spawn(async move {
-            loop {
-                sources.changed().await;
-                publisher.send_modify(|listings| *listings = Arc::new(sources.list(listings)));
-            }
+            doubts: watch::Sender::default(),
+            found: Found { hosts: hosts.clone(), pods: View::default(), listings: Arc::default() }.into(),
         });
-        Ok(Self(directory))
+        for (index, (host, _)) in
+            hosts.iter().enumerate().filter(|(_, (host, _))| host.url.domain().is_some())
+        {
+            server.spawn(directory.clone().follow_host(index, host.url.authority()));
+        }
+        let pods = cluster.as_ref().map(|cluster| cluster.follow_pods(server));
+        directory.update(|found| pods.iter().for_each(|pods| found.pods = pods.borrow().clone()));
+        pods.into_iter().for_each(|pods| server.spawn(directory.clone().follow_pods(pods)));
+        Ok(directory)
     }
 
     pub fn now(&self) -> Arc<Listings> {
-        self.0.borrow().clone()
+        self.found.lock().listings.clone()
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Arc<Listings>> {
-        self.0.clone()
+    async fn follow_host(self: Arc<Self>, index: usize, authority: String) -> anyhow::Error {
+        loop {
+            let (mut doubts, looked_up) = (self.doubts.subscribe(), look_up(&authority).await);
+            let problem = looked_up.as_ref().err().map(ToString::to_string);
+            let patience = if problem.is_some() { Duration::ZERO } else { LOOK_UP_AFTER.1 };
+            // A lookup that fails takes away no replica that works.
+            let seen = |before: &mut View<_>| looked_up.ok().or(before.seen.take());
+            self.update(|Found { hosts, .. }| {
+                hosts[index].1 = View { seen: seen(&mut hosts[index].1), problem }
+            });
+            sleep(LOOK_UP_AFTER.0).await;
+            timeout(patience, doubts.changed()).await.ok();
+        }
     }
+
+    async fn follow_pods(self: Arc<Self>, mut pods: watch::Receiver<View<Vec<Pod>>>) -> anyhow::Error {
+        while pods.changed().await.is_ok() {
+            self.update(|found| found.pods = pods.borrow_and_update().clone());
+        }
+        anyhow::anyhow!("the pods are no longer watched")
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Found)) {
+        let found = &mut *self.found.lock();
+        change(found);
+        found.listings = Arc::new(self.list(found));
+        self.balancer.set_replicas(found.listings.for_calls.clone());
+    }
+
+    fn list(&self, Found { hosts, pods, listings: before }: &Found) -> Listings {
+        let mut all: Vec<_> = hosts.iter().flat_map(places_of_host).collect();
+        all.extend(pods.seen.iter().flatten().filter_map(|pod| self.place_of(pod)));
+
+        let in_doubt = hosts.iter().filter(|(_, view)| view.problem.is_some()).map(|(by_name, _)| by_name);
+        let mut for_calls: Vec<_> = all.iter().chain(in_doubt).cloned().collect();
+        for_calls.retain(|place| place.service == Service::Name && place.ready);
+        if let Some(url) = &self.own_service {
+            let service = Place::by_name(Service::Name, url.clone());
+            if pods.problem.is_some() || !for_calls.iter().any(|place| place.pod.is_some()) {
+                for_calls.push(service.clone());
+            }
+            let is_unlisted = |pod: &Pod| pod.service == Service::Name && self.place_of(pod).is_none();
+            all.extend(pods.seen.as_ref().is_none_or(|pods| pods.iter().any(is_unlisted)).then_some(service));
+        }
+
+        let known = [&before.for_calls[..], &before.names, &before.peers].concat();
+        let all = self.listings(all, &known);
+        let for_calls = self.listings(for_calls, &[&known[..], &all].concat());
+        let (names, greeters): (_, Vec<_>) =
+            all.into_iter().partition(|one| one.place.service == Service::Name);
+        let (name, address) = (&self.instance.name, dialable(self.instance.address).to_string());
+        let (own, peers): (Vec<_>, _) =
+            greeters.into_iter().partition(|one| one.name() == name || one.address == address);
+        Listings { peers, names, for_calls, own: own.into_iter().next(), problem: pods.problem.clone() }
+    }
+
+    fn place_of(&self, pod: &Pod) -> Option<Place> {
+        let url = if pod.service == Service::Name { Some(self.own_service.clone()?) } else { None };
+        let wanted = url.as_ref().map_or(self.instance.address.port(), BaseUrl::port);
+        // The pods' ports need not be the Service's. If it has several and none matches, only it knows which is meant.
+        let port = *pod.ports.iter().find(|port| **port == wanted || pod.ports.len() == 1)?;
+        let address = SocketAddr::new(pod.ip, port);
+        let (url, addresses) = (url.unwrap_or(address.into()), vec![address]);
+        Some(Place { service: pod.service, url, addresses, pod: pod.name.clone(), ready: pod.ready })
+    }
+
+    /// A place that is `known` keeps its listing, and with it its connections and its standing.
+    fn listings(&self, places: Vec<Place>, known: &[Arc<Listing>]) -> Vec<Arc<Listing>> {
+        let (mut seen, new) = (std::collections::HashSet::new(), |place| {
+            Arc::new(Listing::new(place, self.connector.clone(), self.doubts.clone()))
+        });
+        let listing =
+            |place| known.iter().find(|known| known.place == place).cloned().unwrap_or_else(|| new(place));
+        places
+            .into_iter()
+            .map(listing)
+            .filter(|one| seen.insert((one.place.service, one.address.clone())))
+            .collect()
+    }
+}
+
+/// A host with both kinds of address, such as localhost, is not twice as many replicas: each is
+/// reached at whichever of a pair works.
+fn places_of_host((by_name, view): &(Place, View<Vec<SocketAddr>>)) -> Vec<Place> {
+    let (v4, v6): (Vec<SocketAddr>, Vec<_>) = view.seen.iter().flatten().partition(|one| one.is_ipv4());
+    let replicas = if v4.is_empty() { v6.len().max(1) } else { v4.len() };
+    let pair = |number| [v6.get(number), v4.get(number)].into_iter().flatten().copied().collect();
+    (0..replicas).map(|number| Place { addresses: pair(number), ..by_name.clone() }).collect()
 }
 
 /// `name-service`, with as much of `.NAMESPACE.svc.cluster.local` as was typed.
@@ -112,141 +179,6 @@ fn is_own_service(url: &BaseUrl, namespace: &str) -> bool {
         labels.zip([Service::Name.as_str(), namespace, "svc"]).all(|(label, ours)| label == ours)
     })
 }
-
-/// A URL from the settings, and its addresses as last seen.
-struct Host {
-    by_name: Place,
-    found: watch::Receiver<View<Vec<SocketAddr>>>,
-}
-
-impl Host {
-    fn follow(server: &mut Server, service: Service, url: BaseUrl, mut doubts: watch::Receiver<()>) -> Self {
-        let (publisher, found) = watch::channel(View { seen: None, problem: None });
-        let (by_name, authority) = (Place::by_name(service, &url), url.authority());
-        server.spawn(async move {
-            while url.domain().is_some() {
-                doubts.mark_unchanged();
-                let found = look_up(&authority).await;
-                // A lookup that fails takes away no replica that works.
-                let seen = found.as_ref().ok().or(publisher.borrow().seen.as_ref()).cloned();
-                let view = View { seen, problem: found.err().map(|error| error.to_string()) };
-                publisher.send_if_modified(|last| std::mem::replace(last, view.clone()) != view);
-                sleep(LOOK_UP_AFTER.0).await;
-                if view.problem.is_none() {
-                    timeout(LOOK_UP_AFTER.1, doubts.changed()).await.ok();
-                }
-            }
-            std::future::pending().await
-        });
-        Self { by_name, found }
-    }
-
-    fn places(&self) -> Vec<Place> {
-        let all = self.found.borrow().seen.clone().unwrap_or_default();
-        let (v4, v6): (Vec<_>, Vec<_>) = all.into_iter().partition(SocketAddr::is_ipv4);
-        // A host with both kinds of address, such as localhost, is not twice as many replicas: each is
-        // reached at whichever of a pair works.
-        let replicas = if v4.is_empty() { v6.len().max(1) } else { v4.len() };
-        let pair = |number| [v6.get(number), v4.get(number)].into_iter().flatten().copied().collect();
-        (0..replicas).map(|number| Place { addresses: pair(number), ..self.by_name.clone() }).collect()
-    }
-}
-
-struct Sources {
-    hosts: Vec<Host>,
-    pods: Option<watch::Receiver<View<Vec<Pod>>>>,
-    /// The URL that stands for name-service's pods.
-    own_service: Option<BaseUrl>,
-    own_port: u16,
-    connector: Connector,
-    doubts: watch::Sender<()>,
-    next_id: u64,
-}
-
-impl Sources {
-    async fn changed(&mut self) {
-        let hosts = self.hosts.iter_mut().map(|host| Box::pin(host.found.changed()) as Changed);
-        let pods = self.pods.iter_mut().map(|pods| Box::pin(pods.changed()) as Changed);
-        // A source ends only with the server.
-        if select_all(hosts.chain(pods)).await.0.is_err() {
-            std::future::pending().await
-        }
-    }
-
-    fn list(&mut self, before: &Listings) -> Listings {
-        let pods = self.pods.as_ref().map(|pods| pods.borrow().clone());
-        let View { seen, problem } = pods.unwrap_or(View { seen: None, problem: None });
-        let mut all: Vec<_> = self.hosts.iter().flat_map(Host::places).collect();
-        all.extend(seen.iter().flatten().filter_map(|pod| self.place_of(pod)));
-
-        let in_doubt = self.hosts.iter().filter(|host| host.found.borrow().problem.is_some());
-        let mut for_calls: Vec<_> = all.iter().chain(in_doubt.map(|host| &host.by_name)).cloned().collect();
-        for_calls.retain(|place| place.service == Service::Name && place.ready);
-        if let Some(url) = &self.own_service {
-            let service = Place::by_name(Service::Name, url);
-            if problem.is_some() || !for_calls.iter().any(|place| place.pod.is_some()) {
-                for_calls.push(service.clone());
-            }
-            let is_unlisted = |pod: &Pod| pod.service == Service::Name && self.place_of(pod).is_none();
-            all.extend(seen.as_ref().is_none_or(|pods| pods.iter().any(is_unlisted)).then_some(service));
-        }
-
-        let mut known: Vec<_> = before.all.iter().chain(&before.for_calls).cloned().collect();
-        Listings {
-            all: self.listings(all, &mut known),
-            for_calls: self.listings(for_calls, &mut known),
-            share_a_config_map: self.own_service.is_some() && self.hosts.is_empty(),
-            problem,
-        }
-    }
-
-    fn place_of(&self, pod: &Pod) -> Option<Place> {
-        let wanted = match pod.service {
-            Service::Greeting => self.own_port,
-            Service::Name => self.own_service.as_ref()?.port(),
-        };
-        // The pods' ports need not be the Service's. If it has several and none matches, only it knows which is meant.
-        let port = if let [only] = pod.ports[..] {
-            only
-        } else {
-            *pod.ports.iter().find(|port| **port == wanted)?
-        };
-        let address = SocketAddr::new(pod.ip, port);
-        let url = self.own_service.clone().filter(|_| pod.service == Service::Name).unwrap_or(address.into());
-        Some(Place {
-            service: pod.service,
-            url,
-            addresses: vec![address],
-            pod: pod.name.clone(),
-            ready: pod.ready,
-        })
-    }
-
-    /// A place that is `known` keeps its listing, and with it its connections and its standing.
-    fn listings(&mut self, places: Vec<Place>, known: &mut Vec<Arc<Listing>>) -> Vec<Arc<Listing>> {
-        let mut listings = Vec::<Arc<Listing>>::new();
-        for place in places {
-            let listing = known.iter().find(|listing| listing.place == place).cloned().unwrap_or_else(|| {
-                self.next_id += 1;
-                known.push(Arc::new(Listing::new(
-                    self.next_id,
-                    place,
-                    self.connector.clone(),
-                    self.doubts.clone(),
-                )));
-                known[known.len() - 1].clone()
-            });
-            if !listings.iter().any(|listed| {
-                listed.address == listing.address && listed.place.service == listing.place.service
-            }) {
-                listings.push(listing);
-            }
-        }
-        listings
-    }
-}
-
-type Changed<'a> = futures_util::future::BoxFuture<'a, Result<(), watch::error::RecvError>>;
 
 #[cfg(test)]
 mod tests {

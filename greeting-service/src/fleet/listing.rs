@@ -1,12 +1,13 @@
 //! One replica that ought to be there, and the way to it.
 
-use std::fmt::Display;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
-use halfopen_protocol::NotReached;
 use halfopen_protocol::status::Service;
-use halfopen_runtime::client::{BaseUrl, Connector, Origin};
+use halfopen_runtime::client::{BaseUrl, Connector, Resolver};
+use reqwest::header::HOST;
+use reqwest::{Client, Method, RequestBuilder};
 use tokio::sync::watch;
 
 /// What was found of a replica.
@@ -22,60 +23,54 @@ pub struct Place {
 }
 
 impl Place {
-    pub fn by_name(service: Service, url: &BaseUrl) -> Self {
-        Self { service, url: url.clone(), addresses: Vec::new(), pod: None, ready: true }
+    pub fn by_name(service: Service, url: BaseUrl) -> Self {
+        Self { service, url, addresses: Vec::new(), pod: None, ready: true }
     }
 }
 
 pub struct Listing {
-    pub id: u64,
     pub place: Place,
     /// `host:port`, which is safe to show.
     pub address: String,
-    pub origin: Origin,
-    has_answered: AtomicBool,
-    doubts: watch::Sender<()>,
+    pub has_answered: AtomicBool,
+    /// Told of each failure, after which it may have moved.
+    pub doubts: watch::Sender<()>,
+    connector: Connector,
+    /// Made on first use: most replicas of a large fleet never ask each other.
+    shared_client: OnceLock<Client>,
 }
 
 impl Listing {
-    pub fn new(id: u64, place: Place, connector: Connector, doubts: watch::Sender<()>) -> Self {
-        Self {
-            id,
-            address: place.addresses.last().map_or(place.url.authority(), ToString::to_string),
-            origin: Origin::new(&place.url, &place.addresses, connector),
-            place,
-            has_answered: AtomicBool::new(false),
-            doubts,
-        }
+    pub fn new(place: Place, connector: Connector, doubts: watch::Sender<()>) -> Self {
+        let address = place.addresses.last().map_or(place.url.authority(), ToString::to_string);
+        Self { place, address, has_answered: false.into(), doubts, connector, shared_client: OnceLock::new() }
     }
 
     pub fn name(&self) -> &str {
         self.place.pod.as_deref().unwrap_or(&self.address)
     }
 
-    pub fn not_reached(&self, error: impl Display) -> NotReached {
-        NotReached { replica: self.name().into(), error: error.to_string() }
+    /// A client of its own, with no connections yet.
+    pub fn client(&self) -> Client {
+        let resolver = Resolver(self.place.addresses.as_slice().into());
+        self.connector.client().dns_resolver(resolver).build().expect("its TLS is set up already")
     }
 
-    /// After a failure, it may have moved.
-    pub fn doubt_address(&self) {
-        self.doubts.send_replace(());
+    pub fn request_on(&self, client: &Client, method: Method, path: &str) -> RequestBuilder {
+        let Place { url, addresses, .. } = &self.place;
+        let mut target = url.at(path);
+        target.set_port(Some(addresses.last().map_or(url.port(), SocketAddr::port))).ok();
+        client.request(method, target).header(HOST, url.host_header())
     }
 
-    pub fn note_answer(&self) {
-        // Read first, so that workers do not take its cache line from each other.
-        if !self.has_answered() {
-            self.has_answered.store(true, Relaxed);
-        }
-    }
-
-    pub fn has_answered(&self) -> bool {
-        self.has_answered.load(Relaxed)
+    pub fn request(&self, method: Method, path: &str, token: Option<&str>) -> RequestBuilder {
+        let client = self.shared_client.get_or_init(|| self.client());
+        self.place.url.authorize(self.request_on(client, method, path), token)
     }
 }
 
 impl PartialEq for Listing {
     fn eq(&self, other: &Self) -> bool {
-        self.id == other.id
+        std::ptr::eq(self, other)
     }
 }

@@ -1,21 +1,25 @@
 //! Making one status of many rows. What is summed is taken out of the rows, which keeps it small.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime};
 
 use halfopen_breaker::Ending;
 use halfopen_protocol::status::{Balancing, Detail, Mark, Replica, Second, Service};
 use halfopen_protocol::traffic::Traffic;
-use halfopen_runtime::stats::{HISTORY_SECONDS, keep_the_last_minute};
+use halfopen_runtime::HISTORY_SECONDS;
+use halfopen_runtime::calls::since_epoch;
+use halfopen_runtime::marks::keep_the_last_minute;
 
 /// Replicas take one change of the switch within this of each other.
-const SAME_CHANGE: Duration = Duration::from_millis(500);
+const SAME_CHANGE: Duration = Duration::from_millis(250);
 
 /// What replicas said before they stopped answering.
 #[derive(Default)]
 pub struct Memory {
     names_by_address: HashMap<String, String>,
-    history_by_id: HashMap<String, Vec<Second>>,
+    /// By id, with when each was last heard: greeting-service's calls, or name-service's faults.
+    pasts: HashMap<String, (SystemTime, Vec<Second>, Vec<Mark>)>,
+    gathered: Option<SystemTime>,
 }
 
 impl Memory {
@@ -27,22 +31,23 @@ impl Memory {
             replicas.iter().map(|replica| (replica.address.clone(), replica.name.clone())).collect();
     }
 
-    pub fn take_history(&mut self, replicas: &mut [Replica]) -> Vec<Second> {
-        for replica in replicas {
-            let Some(report) = &mut replica.report else { continue };
-            let history = std::mem::take(&mut report.calls.history);
-            if replica.service == Service::Greeting {
-                self.history_by_id.insert(report.id.clone(), history);
-            }
+    pub fn take_the_past(&mut self, replicas: &mut [Replica]) {
+        let now = *self.gathered.insert(SystemTime::now());
+        for Replica { service, report, .. } in replicas {
+            let Some(report) = report else { continue };
+            let (calls, marks) =
+                (std::mem::take(&mut report.calls.history), std::mem::take(&mut report.changes));
+            let past =
+                if *service == Service::Name { (now, Vec::new(), marks) } else { (now, calls, Vec::new()) };
+            self.pasts.insert(report.id.clone(), past);
         }
-        let began = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().saturating_sub(HISTORY_SECONDS);
-        self.history_by_id.values_mut().for_each(|history| {
-            history.retain(|second| (began..=began + 2 * HISTORY_SECONDS).contains(&second.unix_time))
-        });
-        self.history_by_id.retain(|_, history| !history.is_empty());
+        self.pasts.retain(|_, (heard, ..)| heard.elapsed().is_ok_and(|age| age.as_secs() < HISTORY_SECONDS));
+    }
 
-        let mut sums = BTreeMap::<u64, Second>::new();
-        for second in self.history_by_id.values().flatten() {
+    pub fn history(&self) -> Vec<Second> {
+        let (now, mut sums) = (since_epoch(SystemTime::now()).as_secs(), BTreeMap::<u64, Second>::new());
+        let seconds = self.pasts.values().flat_map(|(_, calls, _)| calls);
+        for second in seconds.filter(|second| second.unix_time.abs_diff(now) <= HISTORY_SECONDS) {
             let sum = sums
                 .entry(second.unix_time)
                 .or_insert(Second { unix_time: second.unix_time, ..Second::default() });
@@ -52,6 +57,31 @@ impl Memory {
             sum.latency_ms_sum += second.latency_ms_sum;
         }
         sums.into_values().collect()
+    }
+
+    /// At each moment, the latest fault that a running replica had; `ok` only while none had any.
+    pub fn faults(&self) -> Vec<Mark> {
+        let mut events = Vec::new();
+        for (id, (heard, _, marks)) in &self.pasts {
+            events.extend(marks.iter().map(|mark| (mark.at, id, Some(mark))));
+            events.extend((Some(*heard) != self.gathered).then_some((*heard, id, None)));
+        }
+        events.sort_by_key(|(at, ..)| *at);
+        let (mut present, mut faults) = (HashMap::new(), Vec::<Mark>::new());
+        for (at, id, mark) in events {
+            present.insert(id, mark);
+            let telling = present.values().flatten().max_by_key(|mark| (mark.text != "ok", mark.at));
+            let Some(mark) = telling.filter(|mark| faults.last().is_none_or(|last| last.text != mark.text))
+            else {
+                continue;
+            };
+            // As a fault moves from one replica to another, neither has it for a moment.
+            let is_between = faults.len() > 1 && mark.text.contains(" replica=");
+            faults.pop_if(|last| is_between && last.text == "ok" && at < last.at + SAME_CHANGE);
+            faults.push(Mark { at, ..(*mark).clone() });
+        }
+        keep_the_last_minute(&mut faults);
+        faults
     }
 }
 
@@ -80,7 +110,7 @@ pub fn add_balancing(replicas: &mut [Replica]) {
                 balancing.set_aside_by += 1;
                 if balancing.since.is_none_or(|since| set_aside.at < since) {
                     balancing.since = Some(set_aside.at);
-                    balancing.reason = Some(set_aside.reason);
+                    balancing.reason = Some(set_aside.reason.into());
                 }
             }
         }
@@ -92,34 +122,12 @@ pub fn add_balancing(replicas: &mut [Replica]) {
     }
 }
 
-/// The breaker's changes are those of the replica `answered_by`; the switch's are those of all.
-pub fn take_changes(replicas: &mut [Replica], answered_by: &str) -> Vec<Mark> {
-    let (mut policies, mut heard) = (Vec::new(), Vec::new());
-    for replica in replicas {
-        let marks =
-            replica.report.as_mut().map(|report| std::mem::take(&mut report.changes)).unwrap_or_default();
-        match replica.service {
-            Service::Name => heard.extend(marks),
-            Service::Greeting if replica.name == answered_by => policies = marks,
-            Service::Greeting => {}
-        }
-    }
-    heard.sort_by_key(|mark| mark.at);
-    let mut faults = Vec::<Mark>::new();
-    for mark in heard {
-        // When one replica is broken, the others are told `ok` straight after.
-        let is_echo = |last: &Mark| {
-            last.text == mark.text
-                || (last.text.contains(" replica=") && mark.text == "ok" && mark.at < last.at + SAME_CHANGE)
-        };
-        if !faults.last().is_some_and(is_echo) {
-            faults.push(mark);
-        }
-    }
-    keep_the_last_minute(&mut faults);
-    let mut changes = [policies, faults].concat();
-    changes.sort_by_key(|mark| mark.at);
-    changes
+pub fn breakers_differ(replicas: &[Replica]) -> bool {
+    let mut settings = replicas.iter().filter_map(|replica| match &replica.report.as_ref()?.detail {
+        Detail::Greeting { breaker, .. } => Some((breaker.snapshot.mode, breaker.snapshot.settings.policy)),
+        Detail::Name { .. } => None,
+    });
+    settings.next().is_some_and(|first| settings.any(|other| other != first))
 }
 
 /// One replica sends it, unless a change failed to reach another.

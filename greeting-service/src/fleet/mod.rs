@@ -1,10 +1,9 @@
 //! All replicas of both services: where they are, their status, and changes that hold on each.
 
-pub mod control;
 pub mod directory;
 pub mod listing;
-mod live;
-mod merge;
+pub mod live;
+pub mod merge;
 pub mod report;
 pub mod spread;
 pub mod status;

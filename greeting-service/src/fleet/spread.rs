@@ -1,122 +1,124 @@
-//! Bringing a change to other replicas.
+//! Bringing a change to every replica that holds a setting. Each is asked what it has, the change is made
+//! to the latest of those, and each is sent the whole result under a greater version.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
+use actix_web::web::Data;
 use futures_util::future::join_all;
-use halfopen_protocol::status::Service;
-use halfopen_protocol::{NotReached, PASSED_ON_HEADER};
-use halfopen_runtime::client::{cause, dialable, header_in, read_json};
-use halfopen_runtime::{ApiError, Instance};
-use reqwest::Method;
+use halfopen_protocol::input::Fields;
+use halfopen_protocol::timed::{Setting, Timed, Versioned};
+use halfopen_protocol::{NotReached, Spread};
+use halfopen_runtime::ApiError;
+use halfopen_runtime::access::given_token;
+use halfopen_runtime::client::{cause, read_json};
+use halfopen_runtime::held::{Cause, Held, STORE_DEADLINE};
+use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
-use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{sleep, timeout};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::directory::Directory;
 use super::listing::Listing;
 
-const SPREAD_DEADLINE: Duration = Duration::from_secs(2);
+const ANSWER_DEADLINE: Duration = Duration::from_secs(1);
 const TURN_DEADLINE: Duration = Duration::from_secs(5);
 
-/// Who is asking for a change.
-#[derive(Clone, Copy)]
-pub enum Asker<'a> {
-    User {
-        token: Option<&'a str>,
-    },
-    /// It has seen to the other replicas itself.
-    Peer,
+type Answer = Result<Versioned, ApiError>;
+
+pub struct Spreader<S> {
+    pub directory: Arc<Directory>,
+    /// With a copy of our own, it is our peers that hold the others; without, name-service's replicas.
+    pub own: Option<Arc<Held<S>>>,
+    pub at_rest: S,
+    /// Bounds the requests that call on other replicas, whose connections greetings need more.
+    pub turns: Semaphore,
 }
 
-/// Bounds the requests that call on other replicas, whose connections greetings need more.
-pub struct Turns(Semaphore);
+/// With no change it only reads. A DELETE sets it at rest, and replicas are shown the caller's own token.
+pub async fn spread<S: Setting>(
+    request: &HttpRequest,
+    change: Option<Fields>,
+) -> Result<Spread<Timed<S>>, ApiError> {
+    let this = request.app_data::<Data<Spreader<S>>>().expect("each setting has one");
+    let busy =
+        |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests like this one are waiting");
+    let _turn = timeout(TURN_DEADLINE, this.turns.acquire()).await.map_err(busy)?;
+    let listings = this.directory.now();
+    let replicas = if this.own.is_some() { &listings.peers } else { &listings.for_calls };
 
-impl Turns {
-    pub fn new(at_once: u32) -> Self {
-        Self(Semaphore::new(at_once as usize))
-    }
-
-    pub async fn take(&self) -> Result<SemaphorePermit<'_>, ApiError> {
-        let turn = timeout(TURN_DEADLINE, self.0.acquire()).await.ok().and_then(Result::ok);
-        turn.ok_or_else(|| {
-            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests like this one are waiting")
-        })
-    }
-}
-
-pub fn is_this_replica(listing: &Listing, instance: &Instance) -> bool {
-    listing.place.pod.as_ref() == Some(&instance.name)
-        || listing.address == dialable(instance.address).to_string()
-}
-
-/// The other replicas of greeting-service.
-#[derive(Clone)]
-pub struct Peers {
-    pub directory: Directory,
-    pub instance: Arc<Instance>,
-}
-
-impl Peers {
-    pub fn all(&self) -> Vec<Arc<Listing>> {
-        let listings = self.directory.now();
-        let is_peer = |listing: &&Arc<Listing>| {
-            listing.place.service == Service::Greeting && !is_this_replica(listing, &self.instance)
-        };
-        listings.all.iter().filter(is_peer).cloned().collect()
-    }
-
-    /// Makes the same request of each, with the caller's own token.
-    pub async fn pass_on(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<Value>,
-        token: Option<&str>,
-    ) -> Vec<NotReached> {
-        let tell = async |peer: &Listing| {
-            let mut request =
-                peer.origin.request(method.clone(), path, token).header(PASSED_ON_HEADER, "true");
-            if let Some(body) = &body {
-                request = request.json(body);
-            }
-            let response = request.timeout(SPREAD_DEADLINE).send().await.map_err(|error| cause(&error))?;
-            let status = response.status();
-            match read_json::<Value>(response, 4096).await.unwrap_or_default()["error"].as_str() {
-                _ if status.is_success() => Ok(()),
-                Some(error) => Err(format!("it answered {status}: {error}")),
-                None => Err(format!("it answered {status}")),
-            }
-        };
-        let peers = self.all();
-        // A pod that is starting or leaving is told if it listens, and not missed if it does not.
-        let told = peers.iter().map(async |peer| {
-            tell(peer).await.err().filter(|_| peer.place.ready).map(|error| peer.not_reached(error))
-        });
-        join_all(told).await.into_iter().flatten().collect()
-    }
-}
-
-/// Waits until each ready replica answers `path` with this line in `header`, and names those that do not.
-pub async fn until_all_have(
-    replicas: &[Arc<Listing>],
-    path: &str,
-    header: &str,
-    line: Option<&str>,
-) -> Vec<NotReached> {
-    let catch_up = async |replica: &Listing| loop {
-        let response =
-            replica.origin.request(Method::GET, path, None).send().await.map_err(|error| cause(&error))?;
-        if header_in(&response, header) == line {
-            return Ok(());
-        }
-        sleep(Duration::from_millis(10)).await;
+    let get = |replica: &Listing| replica.request(Method::GET, S::PATH, None).timeout(ANSWER_DEADLINE);
+    let held = join_all(replicas.iter().map(|replica| ask(replica, get(replica), ""))).await;
+    let Some(change) = change else {
+        return Ok(Spread { in_force: this.in_force(&held)?, not_reached: Vec::new() });
     };
-    let lagging = replicas.iter().filter(|replica| replica.place.ready).map(async |replica| {
-        let caught_up = timeout(SPREAD_DEADLINE, catch_up(replica)).await;
-        let caught_up: Result<(), String> = caught_up.unwrap_or(Err("it has not seen the change yet".into()));
-        caught_up.err().map(|error| replica.not_reached(error))
+    let own = this.own.as_ref().map(|own| own.versioned());
+    let latest = held.iter().flatten().cloned().chain(own).max().unwrap_or_default();
+    let sent = if request.method() == "DELETE" {
+        change.allow("a reset", &[]).map(|()| latest.next(&this.at_rest))?
+    } else {
+        latest.next(&this.read(&latest).with(&change)?.or(&this.at_rest))
+    };
+
+    if let Some(own) = &this.own {
+        own.take(sent.clone(), Cause::Asked).await?;
+    }
+    let send = |(replica, held): (_, &Answer)| {
+        // One that has just failed to answer is sent it all the same, and not waited for as long.
+        let deadline = ANSWER_DEADLINE + STORE_DEADLINE * held.is_ok().into();
+        let put = Listing::request(replica, Method::PUT, S::PATH, given_token(request));
+        ask(replica, put.json(&sent).timeout(deadline), "; the change may still take effect")
+    };
+    let answers = join_all(replicas.iter().map(Arc::as_ref).zip(&held).map(send)).await;
+    // A pod that is starting or leaving is told if it listens, and not missed if it does not.
+    let ready = replicas.iter().zip(&answers).filter(|(replica, _)| replica.place.ready);
+    let missed = ready.filter_map(|(replica, answer)| {
+        Some(NotReached { replica: replica.name().into(), error: answer.as_ref().err()?.to_string() })
     });
-    join_all(lagging).await.into_iter().flatten().collect()
+    Ok(Spread { in_force: this.in_force(&answers)?, not_reached: missed.collect() })
+}
+
+impl<S: Setting> Spreader<S> {
+    /// It makes one change at a time, since each builds on the last.
+    pub fn among_peers(directory: Arc<Directory>, own: Arc<Held<S>>) -> Self {
+        Self { directory, at_rest: own.at_rest.clone(), own: Some(own), turns: Semaphore::new(1) }
+    }
+
+    fn read(&self, Versioned { line, .. }: &Versioned) -> Timed<S> {
+        Timed::heard(line, &self.at_rest).unwrap_or(Timed::endless(self.at_rest.clone()))
+    }
+
+    /// A fault says more than `ok`, either says more than a refusal, and that more than no answer.
+    fn in_force(&self, answers: &[Answer]) -> Result<Timed<S>, ApiError> {
+        if let Some(own) = &self.own {
+            return Ok(own.now());
+        }
+        let rank = |answer: &&Answer| match answer {
+            Ok(held) => (2 + u8::from(self.read(held).value != self.at_rest), held.version),
+            Err(error) => (u8::from(error.status != StatusCode::BAD_GATEWAY), 0),
+        };
+        let most_telling = answers.iter().max_by_key(rank).expect("name-service always has an address");
+        most_telling.clone().map(|held| self.read(&held))
+    }
+}
+
+async fn ask(replica: &Listing, request: RequestBuilder, if_late: &str) -> Answer {
+    let service = replica.place.service.as_str();
+    let bad_gateway = |what: String| ApiError::new(StatusCode::BAD_GATEWAY, format!("{service} {what}"));
+    let response = request.send().await.map_err(|error| {
+        bad_gateway(format!(
+            "is unreachable: {}{}",
+            cause(&error),
+            if error.is_connect() { "" } else { if_late }
+        ))
+    })?;
+    let status = response.status();
+    let body: Value = read_json(response, 4096).await.unwrap_or_default();
+    match (body["error"].as_str(), StatusCode::from_u16(status.as_u16())) {
+        (Some(error), Ok(status)) if status.as_u16() >= 400 => Err(ApiError::new(status, error)),
+        _ => serde_json::from_value(body)
+            .map_err(|_| bad_gateway(format!("answered {status}, and not as ours does"))),
+    }
 }

@@ -1,20 +1,20 @@
 //! `/api/status`: every replica's own report, asked for at once.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use actix_web::web::Bytes;
 use futures_util::future::join_all;
 use halfopen_protocol::status::{Replica, Status};
 use halfopen_runtime::client::{cause, read_json};
-use parking_lot::Mutex;
 use reqwest::Method;
+use tokio::sync::Mutex;
 
-use super::directory::Directory;
 use super::listing::Listing;
 use super::merge::{self, Memory};
 use super::report::Reporter;
-use super::spread::is_this_replica;
+use crate::telemetry::timeline::Timeline;
 
 const ANSWER_DEADLINE: Duration = Duration::from_millis(500);
 const CACHED_FOR: Duration = Duration::from_millis(200);
@@ -23,63 +23,70 @@ const MAX_REPORT: usize = 256 * 1024;
 pub struct Gathered {
     pub status: Status,
     pub json: Bytes,
-    began: Instant,
+    changes: [u64; 3],
     ended: Instant,
 }
 
 pub struct Gatherer {
     pub reporter: Reporter,
-    directory: Directory,
-    last_change: Mutex<Instant>,
+    pub timeline: Timeline,
+    /// How often the switch has been moved through this replica.
+    pub switched: AtomicU64,
     /// Held while gathering, so that any number of viewers cost one round of questions.
-    last: tokio::sync::Mutex<(Option<Arc<Gathered>>, Memory)>,
+    pub last: Mutex<(Option<Arc<Gathered>>, Memory)>,
 }
 
 impl Gatherer {
-    pub fn new(reporter: Reporter, directory: Directory) -> Self {
-        Self { reporter, directory, last_change: Instant::now().into(), last: Default::default() }
-    }
-
-    /// Whoever has just made a change must not be shown the status from before it.
-    pub fn note_change(&self) {
-        *self.last_change.lock() = Instant::now();
-    }
-
     pub async fn status(&self) -> Arc<Gathered> {
-        let last_change = *self.last_change.lock();
         let (cached, memory) = &mut *self.last.lock().await;
-        let is_fresh =
-            |cached: &&Arc<Gathered>| cached.began >= last_change && cached.ended.elapsed() < CACHED_FOR;
-        if let Some(cached) = cached.as_ref().filter(is_fresh) {
+        // Whoever has just made a change must not be shown the status from before it.
+        let Reporter { live, traffic, .. } = &self.reporter;
+        let changes = [self.switched.load(Relaxed), live.version(), traffic.held.version()];
+        if let Some(cached) =
+            cached.as_ref().filter(|old| old.changes == changes && old.ended.elapsed() < CACHED_FOR)
+        {
             return cached.clone();
         }
-        let began = Instant::now();
         let status = Box::pin(self.gather(memory)).await;
         let json = serde_json::to_vec(&status).expect("its keys are text").into();
-        cached.insert(Arc::new(Gathered { status, json, began, ended: Instant::now() })).clone()
+        cached.insert(Arc::new(Gathered { status, json, changes, ended: Instant::now() })).clone()
+    }
+
+    /// The status as a peer of that name tells it, so that a viewer behind a balancer can keep to one account.
+    pub async fn status_from(&self, name: &str, ours: &Status) -> Option<Bytes> {
+        let row = ours.replicas.iter().find(|row| row.name == name && row.report.is_some())?;
+        let peer =
+            self.reporter.directory.now().peers.iter().find(|peer| peer.address == row.address)?.clone();
+        let request = peer.request(Method::GET, "/api/status", None).timeout(3 * ANSWER_DEADLINE);
+        request.send().await.ok()?.error_for_status().ok()?.bytes().await.ok()
     }
 
     async fn gather(&self, memory: &mut Memory) -> Status {
-        let (listings, Reporter { instance, telemetry, .. }) = (self.directory.now(), &self.reporter);
+        let (listings, row) = (self.reporter.directory.now(), || self.reporter.row());
         // This replica does not ask itself, or under load it could find itself unreachable.
-        let (own, others): (Vec<_>, Vec<_>) =
-            listings.all.iter().partition(|listing| is_this_replica(listing, instance));
-        let mut replicas = join_all(others.into_iter().map(|listing| ask(listing, &listings.all))).await;
-        let row = self.reporter.row();
-        replicas.insert(0, if let Some(listing) = own.first() { as_listed(row, listing) } else { row });
+        let others = [&listings.peers[..], &listings.names].concat();
+        let all = [&others, listings.own.as_slice()].concat();
+        let mut replicas = join_all(others.iter().map(|listing| ask(listing, &all))).await;
+        replicas.insert(0, listings.own.as_ref().map_or_else(row, |listing| as_listed(row(), listing)));
+        let answered_by = replicas[0].name.clone();
 
         memory.restore_names(&mut replicas);
         merge::keep_one_row_each(&mut replicas);
         replicas.sort_by(|a, b| (a.service, &a.name).cmp(&(b.service, &b.name)));
         merge::add_balancing(&mut replicas);
-        let (transitions, band) = telemetry.timeline.lock().read(SystemTime::now());
+        memory.take_the_past(&mut replicas);
+        let (transitions, band) = self.timeline.read(SystemTime::now());
+        let mut changes = [self.reporter.marks.all(), memory.faults()].concat();
+        changes.sort_by_key(|mark| mark.at);
         Status {
-            history: memory.take_history(&mut replicas),
-            changes: merge::take_changes(&mut replicas, &instance.name),
+            history: memory.history(),
             traffic: merge::traffic(&replicas),
+            breaker: self.reporter.live.now().into(),
+            breakers_differ: merge::breakers_differ(&replicas),
             replicas,
             at: SystemTime::now(),
-            answered_by: instance.name.clone(),
+            answered_by,
+            changes,
             transitions,
             band,
             problem: listings.problem.clone(),
@@ -108,11 +115,11 @@ async fn ask(listing: &Listing, all: &[Arc<Listing>]) -> Replica {
         balancing: None,
         report: None,
     };
-    let request = listing.origin.request(Method::GET, "/api/replica", None).timeout(ANSWER_DEADLINE);
+    let request = listing.request(Method::GET, "/api/replica", None).timeout(ANSWER_DEADLINE);
     let response = match request.send().await {
         Ok(response) => response,
         Err(error) => {
-            listing.doubt_address();
+            listing.doubts.send_replace(());
             return without_report(false, cause(&error));
         }
     };
@@ -124,16 +131,13 @@ async fn ask(listing: &Listing, all: &[Arc<Listing>]) -> Replica {
         Ok(row) if status.is_success() && row.service == service && row.report.is_some() => {
             let is_another = |other: &Arc<Listing>| other.place.pod.as_ref() == Some(&row.name);
             if listing.name() != row.name && listing.place.pod.is_some() && all.iter().any(is_another) {
-                return without_report(
-                    true,
-                    format!("{} answered in its place, as happens under a mesh", row.name),
-                );
+                let error = format!("{} answered in its place, as happens under a mesh", row.name);
+                return without_report(true, error);
             }
             as_listed(row, listing)
         }
-        _ => without_report(
-            true,
-            format!("it answers, but gives no report as halfopen's {} does", service.as_str()),
-        ),
+        _ => {
+            without_report(true, format!("it answers, but gives no report as our {} does", service.as_str()))
+        }
     }
 }

@@ -1,20 +1,19 @@
 //! `/hystrix.stream`, for the Hystrix dashboard, which draws nothing unless every field is there.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use actix_web::HttpResponse;
 use actix_web::web::{Bytes, Data};
 use futures_util::{StreamExt, stream};
-use halfopen_breaker::{Breaker, Ending, Mode, Policy, Snapshot, State};
-use halfopen_runtime::stats::{Tally, WINDOW_SECONDS};
+use halfopen_breaker::{Breaker, Mode, Policy, Snapshot, State};
+use halfopen_protocol::status::WINDOW_SECONDS;
+use halfopen_runtime::calls::{CallLog, Tally};
 use halfopen_runtime::{ApiError, Instance};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::Telemetry;
 use super::viewers::Viewers;
 
 const EVERY: Duration = Duration::from_millis(500);
@@ -22,21 +21,16 @@ const EVERY: Duration = Duration::from_millis(500);
 const SHARED_FOR: Duration = Duration::from_millis(100);
 
 pub struct Hystrix {
-    breaker: Breaker,
-    telemetry: Arc<Telemetry>,
-    latest: Mutex<Option<(Instant, Bytes)>>,
+    pub breaker: Breaker,
+    pub calls: CallLog,
+    pub latest: Mutex<Option<(Instant, Bytes)>>,
 }
 
 impl Hystrix {
-    pub fn new(breaker: Breaker, telemetry: Arc<Telemetry>) -> Self {
-        Self { breaker, telemetry, latest: Mutex::new(None) }
-    }
-
     fn event(&self) -> Bytes {
         let mut latest = self.latest.lock();
         latest.take_if(|(made, _)| made.elapsed() >= SHARED_FOR);
-        let make =
-            || format!("data: {}\n\n", command(&self.breaker.snapshot(), &self.telemetry.calls.window()));
+        let make = || format!("data: {}\n\n", command(&self.breaker.snapshot(), &self.calls.window()));
         latest.get_or_insert_with(|| (Instant::now(), make().into())).1.clone()
     }
 }
@@ -59,8 +53,7 @@ pub async fn stream(
 }
 
 fn command(breaker: &Snapshot, window: &Tally) -> Value {
-    let [success, failure, timeout, _, refused_open, refused_limit] =
-        Ending::ALL.map(|ending| window.count(ending));
+    let [success, failure, timeout, _, refused_open, refused_limit] = window.counts;
     let errors = failure + timeout + refused_limit;
     let latency: Map<_, _> = [0.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 100.0]
         .into_iter()

@@ -7,11 +7,9 @@ use actix_web::http::StatusCode;
 use actix_web::{HttpRequest, HttpResponse, web};
 use actix_ws::{CloseCode, CloseReason, Message, MessageStream, ProtocolError, Session};
 use halfopen_breaker::{Breaker, Transition};
-use halfopen_protocol::status;
-use halfopen_runtime::ApiError;
+use halfopen_runtime::{ApiError, Instance};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast};
 use tokio::time::{Instant, interval_at, timeout};
-use tokio_util::sync::CancellationToken;
 
 /// Well inside the 30 s after which many proxies cut an idle connection.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -30,12 +28,8 @@ impl Viewers {
     }
 
     pub fn take_seat(&self) -> Result<OwnedSemaphorePermit, ApiError> {
-        let full = |_| {
-            ApiError::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                format!("{} viewers are connected already", self.limit),
-            )
-        };
+        let message = || format!("{} viewers are connected already", self.limit);
+        let full = |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, message());
         self.seats.clone().try_acquire_owned().map_err(full)
     }
 
@@ -44,15 +38,16 @@ impl Viewers {
         request: &HttpRequest,
         body: web::Payload,
         breaker: &Breaker,
-        closing: CancellationToken,
+        instance: Arc<Instance>,
     ) -> Result<HttpResponse, ApiError> {
         let seat = self.take_seat()?;
         let (response, mut session, messages) =
             actix_ws::handle(request, body).map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error))?;
         let (present, later) = breaker.subscribe();
         actix_web::rt::spawn(async move {
-            let relaying = relay(&mut session, messages.max_frame_size(MAX_MESSAGE), present, later);
-            let reason = closing.run_until_cancelled(relaying).await;
+            let relaying =
+                relay(&mut session, messages.max_frame_size(MAX_MESSAGE), present, later, &instance.name);
+            let reason = instance.closing.run_until_cancelled(relaying).await;
             let reason = reason.unwrap_or_else(|| Some((CloseCode::Away, "this replica is stopping").into()));
             timeout(SEND_DEADLINE, session.close(reason)).await.ok();
             drop(seat);
@@ -61,14 +56,22 @@ impl Viewers {
     }
 }
 
+#[derive(serde::Serialize)]
+struct Told<'a> {
+    #[serde(flatten)]
+    transition: Transition,
+    replica: &'a str,
+}
+
 /// Sends transitions until there is a reason to stop, or the viewer is gone.
 async fn relay(
     session: &mut Session,
     mut messages: MessageStream,
     present: Transition,
     mut later: broadcast::Receiver<Transition>,
+    replica: &str,
 ) -> Option<CloseReason> {
-    let json = |transition: Transition| serde_json::to_string(&status::Transition::from(&transition)).ok();
+    let json = |transition: Transition| serde_json::to_string(&Told { transition, replica }).ok();
     session.text(json(present)?).await.ok()?;
     let mut heartbeats = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
     let mut unanswered = 0;

@@ -2,7 +2,7 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use halfopen_protocol::TOKEN_HEADER;
-use halfopen_protocol::input::list_items;
+use halfopen_protocol::input::{is_plain_word, list_items, quoted};
 use reqwest::RequestBuilder;
 use url::{Position, Url};
 
@@ -27,16 +27,24 @@ impl BaseUrl {
         items.into_iter().map(str::parse).collect()
     }
 
+    /// The same for replicas that are given as `host:port`.
+    pub fn parse_peers(text: &str) -> Result<Vec<Self>, String> {
+        let parse = |word: &str| {
+            let authority = word.trim_start_matches("http://").trim_end_matches('/');
+            let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+            let url = authority.parse().ok().filter(|_| has_port && !authority.contains(['/', '@', '#']));
+            url.ok_or_else(|| match is_plain_word(word) {
+                true => format!("expected host:port, not {}", quoted(word)),
+                false => "expected host:port, with no https, password or path".into(),
+            })
+        };
+        list_items(text).map(parse).collect()
+    }
+
     pub fn at(&self, path: &str) -> Url {
         let mut url = self.0.clone();
         url.set_path(&format!("{}{path}", self.0.path().trim_end_matches('/')));
         url
-    }
-
-    pub(crate) fn with_port(&self, port: u16) -> Self {
-        let mut url = self.0.clone();
-        url.set_port(Some(port)).expect("an http URL has a port");
-        Self(url)
     }
 
     /// Its host, if that is a name and not an address.
@@ -45,7 +53,7 @@ impl BaseUrl {
     }
 
     /// What a request for it says in `Host`.
-    pub(crate) fn host_header(&self) -> &str {
+    pub fn host_header(&self) -> &str {
         &self.0[Position::BeforeHost..Position::AfterPort]
     }
 

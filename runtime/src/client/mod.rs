@@ -1,7 +1,6 @@
 //! Outgoing HTTP that goes only where it is told: no proxy, no redirects.
 
 mod base_url;
-mod origin;
 mod reply;
 mod resolver;
 
@@ -9,12 +8,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use base_url::BaseUrl;
-pub use origin::Origin;
 pub use reply::{cause, header_in, is_local_shortage, read_json};
 use reqwest::ClientBuilder;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderValue};
-use resolver::Resolver;
-pub use resolver::{dialable, look_up};
+pub use resolver::{Resolver, dialable, look_up};
 use rustls::{ClientConfig, RootCertStore};
 
 /// How long a connection is kept for another call.

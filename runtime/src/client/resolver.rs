@@ -20,7 +20,7 @@ pub async fn look_up(authority: &str) -> io::Result<Vec<SocketAddr>> {
 
 /// Gives these addresses for any name, or with none looks the name up.
 #[derive(Clone, Default)]
-pub(crate) struct Resolver(pub Arc<[SocketAddr]>);
+pub struct Resolver(pub Arc<[SocketAddr]>);
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {

@@ -7,6 +7,7 @@ use crate::Server;
 use anyhow::Context;
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
+use halfopen_protocol::timed::Versioned;
 use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::api::{ListParams, Patch, PatchParams};
@@ -14,9 +15,11 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::follow::{follow, within};
-use super::{ApiServer, Cluster, Pod, StoredLine, View};
+use super::{ApiServer, Cluster, Pod, Stored, View};
 
 const KEY: &str = "state";
+/// An annotation, which a `kubectl patch` of the line leaves as it is.
+const VERSION: &str = "halfopen/version";
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 const WRITE_DEADLINE: Duration = Duration::from_secs(2);
 
@@ -59,26 +62,27 @@ impl ApiServer for kube::Client {
         })
     }
 
-    fn follow_line(&self, server: &mut Server, config_map: &str) -> watch::Receiver<View<StoredLine>> {
+    fn follow_line(&self, server: &mut Server, config_map: &str) -> watch::Receiver<View<Stored>> {
         let selection = ListParams::default().fields(&format!("metadata.name={config_map}"));
         follow(server, Api::default_namespaced(self.clone()), selection, |maps| {
             maps.values().next().map(line_in).unwrap_or_default()
         })
     }
 
-    fn write_line<'a>(&'a self, config_map: &'a str, line: StoredLine) -> BoxFuture<'a, Result<(), String>> {
+    fn write_line<'a>(&'a self, config_map: &'a str, line: Stored) -> BoxFuture<'a, Result<(), String>> {
         Box::pin(async move {
+            let annotations = serde_json::json!({VERSION: line.setting.version.to_string()});
             let patch = Patch::Apply(serde_json::json!({
                 "apiVersion": "v1",
                 "kind": "ConfigMap",
-                "metadata": {"name": config_map, "resourceVersion": line.version},
-                "data": {KEY: line.text},
+                "metadata": {"name": config_map, "resourceVersion": line.revision, "annotations": annotations},
+                "data": {KEY: line.setting.line},
             }));
             let api = Api::<ConfigMap>::default_namespaced(self.clone());
             let parameters = PatchParams::apply("halfopen").force();
             let writing = async {
                 match api.patch(config_map, &parameters, &patch).await {
-                    Err(kube::Error::Api(status)) if line.version.is_some() && status.code == 409 => Ok(()),
+                    Err(kube::Error::Api(status)) if line.revision.is_some() && status.code == 409 => Ok(()),
                     written => written.map(drop),
                 }
             };
@@ -87,9 +91,10 @@ impl ApiServer for kube::Client {
     }
 }
 
-fn line_in(map: &ConfigMap) -> StoredLine {
-    let text = map.data.as_ref().and_then(|data| data.get(KEY));
-    StoredLine { text: text.cloned().unwrap_or_default(), version: map.resource_version() }
+fn line_in(map: &ConfigMap) -> Stored {
+    let line = map.data.as_ref().and_then(|data| data.get(KEY)).cloned().unwrap_or_default();
+    let version = map.annotations().get(VERSION).and_then(|text| text.parse().ok()).unwrap_or_default();
+    Stored { setting: Versioned { version, line }, revision: map.resource_version() }
 }
 
 fn pods_in(slice: &EndpointSlice) -> Option<Vec<Pod>> {

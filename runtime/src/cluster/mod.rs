@@ -4,7 +4,6 @@
 mod api_server;
 #[cfg(feature = "kube")]
 mod follow;
-mod shared_line;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -14,7 +13,7 @@ use crate::Server;
 pub use api_server::{ClusterFlag, connect};
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
-pub use shared_line::{Reading, SharedLine};
+use halfopen_protocol::timed::Versioned;
 use tokio::sync::watch;
 
 pub type Cluster = Arc<dyn ApiServer>;
@@ -26,14 +25,14 @@ pub trait ApiServer: Send + Sync {
     /// The pods behind both Services, for as long as the server runs.
     fn follow_pods(&self, server: &mut Server) -> watch::Receiver<View<Vec<Pod>>>;
 
-    fn follow_line(&self, server: &mut Server, config_map: &str) -> watch::Receiver<View<StoredLine>>;
+    fn follow_line(&self, server: &mut Server, config_map: &str) -> watch::Receiver<View<Stored>>;
 
-    /// With a `version`, it leaves a ConfigMap that has changed since then alone.
-    fn write_line<'a>(&'a self, config_map: &'a str, line: StoredLine) -> BoxFuture<'a, Result<(), String>>;
+    /// With a `revision`, it leaves a ConfigMap that has changed since then alone.
+    fn write_line<'a>(&'a self, config_map: &'a str, line: Stored) -> BoxFuture<'a, Result<(), String>>;
 }
 
 /// Something in the cluster, as last seen.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default)]
 pub struct View<T> {
     /// `None` until the API server has answered once.
     pub seen: Option<T>,
@@ -51,9 +50,10 @@ pub struct Pod {
     pub ready: bool,
 }
 
-/// The key `state` of a ConfigMap; empty if either is missing.
+/// What a ConfigMap holds; the default if there is none.
 #[derive(Clone, Default)]
-pub struct StoredLine {
-    pub text: String,
-    pub version: Option<String>,
+pub struct Stored {
+    pub setting: Versioned,
+    /// Kubernetes's own count of its changes.
+    pub revision: Option<String>,
 }

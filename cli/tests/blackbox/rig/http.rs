@@ -133,6 +133,12 @@ impl Http {
             .unwrap()
     }
 
+    /// How many requests it has answered with 200 on routes that end so.
+    pub async fn answered(&self, route: &str) -> u64 {
+        let (metrics, series) = (self.get("/metrics").await.body, format!("{route}\",status=\"200\"}} "));
+        metrics.lines().filter_map(|line| line.split_once(&series)?.1.parse::<u64>().ok()).sum()
+    }
+
     pub async fn breaker(&self) -> Value {
         self.own_row().await["breaker"].take()
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use halfopen_protocol::status::Mark;
 use parking_lot::Mutex;
 
-use super::HISTORY_SECONDS;
+use crate::HISTORY_SECONDS;
 
 const MOST: usize = 32;
 

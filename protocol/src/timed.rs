@@ -1,0 +1,157 @@
+//! What the switch, the breaker's live change and traffic have in common: each is one value that may have
+//! an end, and goes from replica to replica whole, as a line of text with a version.
+
+use std::fmt::{self, Display};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use tokio::time::Instant;
+
+use crate::input::{BadInput, DURATION, Fields, Span, quoted};
+
+/// As text, it is a line that [`Timed::read`] takes.
+pub trait Setting: Clone + PartialEq + Display + Send + Sync + 'static {
+    /// Where replicas exchange it.
+    const PATH: &str;
+    /// The longest `for`.
+    const LONGEST: Span = Span::secs(24 * 60 * 60);
+    /// Whether a change that does not mention the end leaves it as it is.
+    const KEEPS_ITS_END: bool = false;
+
+    /// What a change makes of it. Every field but `for` is its to read or refuse.
+    fn with(&self, change: &Fields) -> Result<Self, BadInput>;
+
+    fn fields_in(line: &str) -> Result<Fields, BadInput> {
+        Fields::from_line(line, |_| None)
+    }
+
+    fn needs_token(_change: &Fields) -> bool {
+        true
+    }
+
+    /// For a value that must end, how long it lasts unless `for` says otherwise.
+    fn usually_lasts(&self) -> Option<Span> {
+        None
+    }
+
+    /// What a replica says of it if it has no ConfigMap.
+    fn told_from_memory(timed: Timed<Self>, _replica: &str) -> Timed<Self> {
+        timed
+    }
+}
+
+/// As text: `slow delay=600ms rate=1 until=2030-01-01T00:00:30.000Z`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Timed<S> {
+    pub value: S,
+    pub end: Option<End>,
+}
+
+impl<S: Setting> Timed<S> {
+    pub fn endless(value: S) -> Self {
+        Self { value, end: None }
+    }
+
+    pub fn with(&self, change: &Fields) -> Result<Self, BadInput> {
+        let value = self.value.with(change)?;
+        let end = match (change.get("for"), value.usually_lasts()) {
+            (None, usual) => usual.map(End::after).or(self.end.filter(|_| S::KEEPS_ITS_END)),
+            (Some(text), None) if text.eq_ignore_ascii_case("none") => None,
+            _ => Some(End::after(change.read("for", DURATION, Span::millis(1)..=S::LONGEST)?)),
+        };
+        Ok(Self { value, end })
+    }
+
+    /// `at_rest` is what holds when nothing is set. The flag says that the line lasts for a time whose
+    /// start it does not give, here counted from now.
+    pub fn read(line: &str, at_rest: &S) -> Result<(Self, bool), BadInput> {
+        let (mut fields, at_rest) = (S::fields_in(line)?, Self::endless(at_rest.clone()));
+        let Some(until) = fields.0.remove("until") else {
+            let timed = if fields.0.is_empty() { at_rest } else { at_rest.with(&fields)? };
+            return Ok((timed.clone(), timed.end.is_some()));
+        };
+        if fields.get("for").is_some() {
+            return Err(BadInput::new("give either for or until, not both"));
+        }
+        let at = humantime::parse_rfc3339_weak(&until.to_uppercase()).map_err(|_| {
+            BadInput::of(
+                "until",
+                format!("must be a time such as 2030-01-01T12:00:00Z, not {}", quoted(&until)),
+            )
+        })?;
+        Ok((Self { value: at_rest.value.with(&fields)?, end: Some(End::at(at)) }, false))
+    }
+
+    /// As a replica tells it, which is with the end that it has or with none.
+    pub fn heard(line: &str, at_rest: &S) -> Option<Self> {
+        let (timed, is_undated) = Self::read(line, at_rest).ok()?;
+        Some(if is_undated { Self::endless(timed.value) } else { timed.or(at_rest) })
+    }
+
+    /// At rest, with no end, if it has run out or changes nothing.
+    pub fn or(self, at_rest: &S) -> Self {
+        let is_over = self.time_left() == Some(Duration::ZERO) || self.value == *at_rest;
+        if is_over { Self::endless(at_rest.clone()) } else { self }
+    }
+
+    pub fn time_left(&self) -> Option<Duration> {
+        self.end.map(End::time_left)
+    }
+
+    pub fn seconds_left(&self) -> Option<f64> {
+        self.time_left().map(|left| left.as_secs_f64())
+    }
+}
+
+impl<S: Display> Display for Timed<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.value.fmt(f)?;
+        let Some(end) = self.end else { return Ok(()) };
+        let by_timer = SystemTime::now() + end.time_left();
+        let at = if end.at > by_timer + Duration::from_millis(100) { by_timer } else { end.at };
+        write!(f, " until={}", humantime::format_rfc3339_millis(at))
+    }
+}
+
+/// It comes by whichever clock is first: the system's can be set back, and timers stand still while a laptop sleeps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct End {
+    at: SystemTime,
+    timer: Instant,
+}
+
+impl End {
+    fn after(lasts: Span) -> Self {
+        Self::at(SystemTime::now() + lasts.0)
+    }
+
+    fn at(at: SystemTime) -> Self {
+        Self { at, timer: Instant::now() + at.duration_since(SystemTime::now()).unwrap_or_default() }
+    }
+
+    fn time_left(self) -> Duration {
+        self.at.duration_since(SystemTime::now()).unwrap_or_default().min(self.timer - Instant::now())
+    }
+}
+
+/// A setting on its way. Of two, the greater holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct Versioned {
+    pub version: u64,
+    pub line: String,
+}
+
+impl Versioned {
+    /// Versions follow the clock, in microseconds, so that a change also outranks those that its replica has not heard of.
+    pub fn next(&self, setting: &impl Display) -> Self {
+        Self { version: micros().max(self.version.saturating_add(1)), line: setting.to_string() }
+    }
+
+    /// One that is a decade ahead was made up, and could leave no room for another.
+    pub fn is_plausible(&self) -> bool {
+        self.version < micros() + 3650 * 86_400_000_000
+    }
+}
+
+fn micros() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64
+}

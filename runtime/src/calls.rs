@@ -1,0 +1,184 @@
+//! The recent past of a breaker's calls, as one ring of seconds. The totals are the breaker's own.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use halfopen_breaker::{Breaker, Ending, Event, Snapshot, State};
+use halfopen_protocol::status::{Calls, Latency, RecentCall, RecentError, Second, WINDOW_SECONDS};
+use hdrhistogram::Histogram;
+use parking_lot::Mutex;
+
+use crate::HISTORY_SECONDS;
+
+const RECENT_CALLS: usize = 10;
+const RECENT_ERRORS: usize = 5;
+/// An error that has been away for this long is news again.
+const ERROR_FORGOTTEN: Duration = Duration::from_secs(60);
+
+/// The calls of a second, or of the whole window.
+pub struct Tally {
+    unix_time: u64,
+    /// In the order of [`Ending::ALL`].
+    pub counts: [u64; 6],
+    /// These two are of the calls that succeeded, failed or timed out.
+    micros: Histogram<u32>,
+    latency_ms_sum: f64,
+}
+
+impl Tally {
+    fn new(unix_time: u64) -> Self {
+        let micros = Histogram::new(2).expect("2 digits is a valid precision");
+        Self { unix_time, counts: [0; 6], micros, latency_ms_sum: 0.0 }
+    }
+
+    pub fn percentile_ms(&self, percentile: f64) -> f64 {
+        self.micros.value_at_percentile(percentile) as f64 / 1000.0
+    }
+
+    pub fn mean_ms(&self) -> f64 {
+        self.micros.mean() / 1000.0
+    }
+
+    /// Seconds after `now` are out too: the system's clock can be set back.
+    fn is_within(&self, seconds: u64, now: u64) -> bool {
+        now.checked_sub(self.unix_time).is_some_and(|age| age < seconds)
+    }
+
+    fn second(&self) -> Second {
+        let Self { unix_time, counts: [real, failure, timeout, _, open, limit], latency_ms_sum, .. } = *self;
+        Second { unix_time, real, failed: failure + timeout, refused: open + limit, latency_ms_sum }
+    }
+}
+
+#[derive(Default)]
+struct Past {
+    /// Only those with calls, oldest first.
+    seconds: VecDeque<Tally>,
+    recent: VecDeque<RecentCall>,
+    errors: VecDeque<RecentError>,
+    failures_in_a_row: u32,
+    /// After an outage, its errors are news if they come again.
+    recovered: Option<SystemTime>,
+}
+
+pub fn since_epoch(time: SystemTime) -> Duration {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+impl Past {
+    fn record(&mut self, outcome: Ending, latency: Duration, at: SystemTime) {
+        let (unix_time, latency_ms) = (since_epoch(at).as_secs(), latency.as_micros() as f64 / 1000.0);
+        self.recent.truncate(RECENT_CALLS - 1);
+        self.recent.push_front(RecentCall { at, outcome, latency_ms });
+        if self.seconds.back().is_none_or(|second| second.unix_time != unix_time) {
+            self.seconds.retain(|second| second.is_within(HISTORY_SECONDS, unix_time.saturating_sub(1)));
+            self.seconds.push_back(Tally::new(unix_time));
+        }
+        let second = self.seconds.back_mut().expect("it has just been made");
+        second.counts[outcome as usize] += 1;
+        if outcome.ran_its_course() {
+            second.latency_ms_sum += latency_ms;
+            second.micros.record(latency.as_micros() as u64).ok();
+            self.failures_in_a_row =
+                self.failures_in_a_row.saturating_add(1) * u32::from(outcome != Ending::Success);
+        }
+    }
+
+    fn window(&self, now: u64) -> Tally {
+        let mut sum = Tally::new(now);
+        for second in self.seconds.iter().filter(|second| second.is_within(WINDOW_SECONDS, now)) {
+            sum.counts = std::array::from_fn(|ending| sum.counts[ending] + second.counts[ending]);
+            sum.micros += &second.micros;
+        }
+        sum
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct CallLog(Arc<Mutex<Past>>);
+
+impl CallLog {
+    pub fn observing(breaker: &Breaker) -> Self {
+        let log = Self::default();
+        let past = log.0.clone();
+        breaker.observe(move |event| match (event, &mut *past.lock()) {
+            (Event::Call { ending, latency, .. }, past) => past.record(ending, latency, SystemTime::now()),
+            (Event::Transition(transition), past) if transition.state == State::Closed => {
+                (past.failures_in_a_row, past.recovered) = (0, Some(SystemTime::now()))
+            }
+            _ => {}
+        });
+        log
+    }
+
+    /// Since the last success, or since it closed.
+    pub fn failures_in_a_row(&self) -> u32 {
+        self.0.lock().failures_in_a_row
+    }
+
+    /// Says whether this message is news.
+    pub fn note_error(&self, message: &str) -> bool {
+        let Past { errors, recovered, .. } = &mut *self.0.lock();
+        let now = SystemTime::now();
+        let earlier =
+            errors.iter().position(|error| error.message == message).and_then(|index| errors.remove(index));
+        let is_news = earlier
+            .as_ref()
+            .is_none_or(|earlier| Some(earlier.at) < *recovered || earlier.at + ERROR_FORGOTTEN < now);
+        let count = earlier.map_or(1, |earlier| earlier.count + 1);
+        errors.truncate(RECENT_ERRORS - 1);
+        errors.push_front(RecentError { at: now, message: message.into(), count });
+        is_news
+    }
+
+    pub fn window(&self) -> Tally {
+        self.0.lock().window(since_epoch(SystemTime::now()).as_secs())
+    }
+
+    pub fn calls(&self, &Snapshot { totals, in_flight, .. }: &Snapshot) -> Calls {
+        let (now, past) = (since_epoch(SystemTime::now()), self.0.lock());
+        let window = past.window(now.as_secs());
+        let covers = (WINDOW_SECONDS - 1) as f64 + now.as_secs_f64().fract();
+        let sent = totals.success + totals.failure + totals.timeout + totals.ignored;
+        let spared = totals.refused_open + totals.refused_limit;
+        let [p50, p90, p99, max] = [50.0, 90.0, 99.0, 100.0].map(|percent| window.percentile_ms(percent));
+        let history = past.seconds.iter().filter(|second| second.is_within(HISTORY_SECONDS, now.as_secs()));
+        let rate = |ending: Ending| (ending.as_str().into(), window.counts[ending as usize] as f64 / covers);
+        Calls {
+            in_flight,
+            asked: sent + spared,
+            sent,
+            spared,
+            totals,
+            per_second: Ending::ALL.map(rate).into(),
+            latency_ms: (!window.micros.is_empty()).then_some(Latency { p50, p90, p99, max }),
+            recent: past.recent.clone().into(),
+            errors: past.errors.clone().into(),
+            history: history.map(Tally::second).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_hour_of_calls_leaves_a_minute_of_history_and_ten_seconds_of_percentiles() {
+        let mut past = Past::default();
+        for second in 1..=3600 {
+            past.record(
+                Ending::Success,
+                Duration::from_millis(second),
+                UNIX_EPOCH + Duration::from_secs(second),
+            );
+            past.record(Ending::RefusedOpen, Duration::ZERO, UNIX_EPOCH + Duration::from_secs(second));
+        }
+        let window = past.window(3600);
+        assert_eq!((past.seconds.len(), past.recent.len()), (63, 10));
+        assert_eq!(window.counts, [10, 0, 0, 0, 10, 0]);
+        assert!((window.percentile_ms(0.0) / 3591.0 - 1.0).abs() < 0.01);
+        assert_eq!(past.window(3610).counts, [0; 6]);
+    }
+}
