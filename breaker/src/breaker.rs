@@ -11,10 +11,10 @@ use tokio::time::Instant;
 
 use crate::builder::rule_for;
 use crate::clock::{Clock, Moment};
+use crate::declared::DAY;
 use crate::guarded::Guarded;
 use crate::machine::{Machine, Ticket};
 use crate::observers::Observers;
-use crate::settings::DAY;
 use crate::waiting::Line;
 use crate::{
     Balancer, Builder, CallError, Event, Mode, Outcome, Permit, Policy, Refusal, Settings, SettingsError,

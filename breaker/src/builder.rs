@@ -114,9 +114,9 @@ impl Builder {
         policy: impl FailurePolicy + Send + 'static,
         probes: u32,
     ) -> Result<Breaker, SettingsError> {
+        let with_as_many_probes = Policy::Classic { failures: 1, wait: Duration::from_secs(1), probes };
+        Settings { policy: Some(with_as_many_probes), ..self.settings }.validate()?;
         self.settings.policy = None;
-        self.settings.validate()?;
-        self.settings.validate_probes(probes)?;
         let rule = Textbook::new(policy, probes, self.settings.timeout, Reason::OwnPolicy);
         Ok(self.finish(Box::new(rule)))
     }
@@ -134,10 +134,9 @@ pub(crate) fn rule_for(policy: Policy, timeout: Duration, clock: &Clock, seed: u
             Box::new(Textbook::new(policy, probes, timeout, Reason::FailuresInARow(failures)))
         }
         Policy::FailureRate(rule) => {
-            let policy = FailureShare::new(rule, clock.clone());
-            Box::new(
-                Textbook::new(policy, rule.probes, timeout, Reason::FailureRate).slow_call(rule.slow_call),
-            )
+            let policy = FailureShare { settings: rule, clock: clock.clone(), tenths: Default::default() };
+            let textbook = Textbook::new(policy, rule.probes, timeout, Reason::FailureRate);
+            Box::new(textbook.slow_call(rule.slow_call))
         }
         Policy::None => Box::new(NeverOpens),
     }

@@ -48,6 +48,7 @@ mod builder;
 mod clock;
 #[cfg(feature = "serde")]
 pub mod config;
+mod declared;
 mod event;
 mod guarded;
 mod integrations;

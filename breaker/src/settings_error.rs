@@ -56,7 +56,8 @@ impl SettingsError {
             }
             #[cfg(feature = "serde")]
             Self::Unknown { setting } => {
-                let names: Vec<_> = crate::config::Config::names().into_iter().map(name).collect();
+                let all = [crate::config::Config::common_settings(), crate::Policy::all_settings()].concat();
+                let names: Vec<_> = all.iter().map(|known| known.name).chain(["policy"]).map(name).collect();
                 format!("unknown setting {setting:?}; there are {}", names.join(", "))
             }
         }

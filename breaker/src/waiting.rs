@@ -48,12 +48,10 @@ impl Breaker {
             loop {
                 match self.offer(has_waited) {
                     Ok(permit) => break permit,
-                    Err(at) => _ = timeout_at(at.unwrap_or(gives_up), line.changed.notified()).await,
+                    Err(Some(at)) => _ = timeout_at(at, line.changed.notified()).await,
+                    Err(None) => line.changed.notified().await,
                 }
                 has_waited = true;
-                if Instant::now() >= gives_up {
-                    std::future::pending::<()>().await;
-                }
             }
         };
         if ahead < MOST_WAITING

@@ -21,11 +21,10 @@ fn flags(only_live: bool) -> Vec<Arg> {
         let flag = Arg::new(name).long(as_flag(name)).value_name(name.to_uppercase()).help(help);
         if only_live { flag } else { flag.env(variable(name)) }.help_heading("Breaker")
     };
-    let defaults = Config::default().build().expect("the defaults are valid").snapshot().settings;
     let (value, about) = (Policy::default().name().into(), "The rule that opens and closes the breaker");
     let policies = PossibleValuesParser::new(Policy::ALL.map(Policy::name));
     let policy = flag(Declared { name: "policy", value, about }).ignore_case(true).value_parser(policies);
-    let fixed = defaults.fixed().into_iter().filter(|_| !only_live);
+    let fixed = Config::common_settings().into_iter().filter(|own| !only_live && own.name != "shadow");
     [policy].into_iter().chain(fixed.chain(Policy::all_settings()).map(flag)).collect()
 }
 

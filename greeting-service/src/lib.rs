@@ -75,15 +75,14 @@ pub async fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<
     let timeline = Timeline::observing(&breaker);
     let viewers = Data::new(Viewers::new(instance.options.max_connections / 2));
 
-    let (live, marks) = fleet::live::start(&mut server, breaker.clone(), cluster).await;
+    let live = fleet::live::start(&mut server, breaker.clone(), cluster).await;
     let traffic = Generator::start(&mut server, directory.clone(), longest_greeting).await;
     let (held_live, held_rate) = (Data::from(live.clone()), Data::from(traffic.held.clone()));
     let spreads_live = Data::new(Spreader::among_peers(directory.clone(), live.clone()));
     let spreads_rate = Data::new(Spreader::among_peers(directory.clone(), traffic.held.clone()));
     let (at_rest, turns) = (Switch::default(), Semaphore::new(FORWARDS_AT_ONCE));
     let spreads_switch = Data::new(Spreader { directory: directory.clone(), own: None, at_rest, turns });
-    let reporter =
-        Reporter { directory, breaker: breaker.clone(), calls: calls.clone(), live, marks, traffic };
+    let reporter = Reporter { directory, breaker: breaker.clone(), calls: calls.clone(), live, traffic };
     let gatherer = Data::new(Gatherer { reporter, timeline, switched: 0.into(), last: Default::default() });
 
     server.start(endpoints, move |config| {

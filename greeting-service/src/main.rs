@@ -3,12 +3,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use greeting_service::{BreakerFlags, Settings, build_breaker, outgoing_connections};
-use halfopen_runtime::Options;
 use halfopen_runtime::arguments::{parse_arguments, parse_listen};
 use halfopen_runtime::client::BaseUrl;
-use halfopen_runtime::cluster::ClusterFlag;
 use halfopen_runtime::descriptors::fit_to_descriptors;
-use halfopen_runtime::process::{Process, exit_code};
+use halfopen_runtime::executable::Executable;
+use halfopen_runtime::process::exit_code;
 
 /// reqwest allocates a good deal for each call.
 #[global_allocator]
@@ -35,13 +34,7 @@ struct Arguments {
     breaker: BreakerFlags,
 
     #[command(flatten)]
-    options: Options,
-
-    #[command(flatten)]
-    process: Process,
-
-    #[command(flatten)]
-    cluster: ClusterFlag,
+    executable: Executable,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -49,20 +42,17 @@ async fn main() -> ExitCode {
     exit_code(run(parse_arguments()).await)
 }
 
-async fn run(
-    Arguments { listen, name_url, peers, breaker, options, process, cluster }: Arguments,
-) -> anyhow::Result<()> {
+async fn run(Arguments { listen, name_url, peers, breaker, executable }: Arguments) -> anyhow::Result<()> {
     let (breaker, name_urls, peers) = (build_breaker(&breaker.0)?, name_url.concat(), peers.concat());
     anyhow::ensure!(
-        peers.is_empty() || !cluster.kubernetes,
+        peers.is_empty() || !executable.kubernetes,
         "--peers (HALFOPEN_PEERS) and --kubernetes (HALFOPEN_KUBERNETES) both say where replicas are; set one"
     );
-    let start = async |listener| {
-        let cluster = cluster.connect()?;
+    let start = async |listener, options, cluster| {
         let outgoing =
             |connections| outgoing_connections(&breaker, peers.len() + name_urls.len(), connections);
         let options = fit_to_descriptors(options, 1, outgoing)?;
         greeting_service::start(listener, Settings { breaker, name_urls, peers, cluster, options }).await
     };
-    process.run(listen, start).await
+    executable.run(listen, start).await
 }

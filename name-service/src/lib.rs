@@ -11,7 +11,6 @@ use actix_web::web::Data;
 use halfopen_protocol::latency::Latency;
 use halfopen_protocol::status::Service;
 use halfopen_runtime::cluster::Cluster;
-use halfopen_runtime::marks::Marks;
 use halfopen_runtime::{Options, Running, Server};
 
 use names::Names;
@@ -33,12 +32,11 @@ pub async fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<
     // Or each call that hangs would keep its socket for ever.
     server.drop_abandoned_requests = true;
 
-    let marks = Data::new(Marks::new("fault"));
-    let switch = switch::start(&mut server, cluster, marks.clone().into_inner()).await;
+    let switch = switch::start(&mut server, cluster).await;
     let names = Data::new(Names::new(&server.instance, switch.clone(), latency, seed)?);
     server.spawn(names.crashed());
 
     server.start(endpoints, move |config| {
-        config.app_data(names.clone()).app_data(marks.clone()).app_data(Data::from(switch.clone()));
+        config.app_data(names.clone()).app_data(Data::from(switch.clone()));
     })
 }

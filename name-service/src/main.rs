@@ -3,11 +3,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use halfopen_protocol::latency::Latency;
-use halfopen_runtime::Options;
 use halfopen_runtime::arguments::{parse_arguments, parse_listen};
-use halfopen_runtime::cluster::ClusterFlag;
 use halfopen_runtime::descriptors::fit_to_descriptors;
-use halfopen_runtime::process::{Process, exit_code};
+use halfopen_runtime::executable::Executable;
+use halfopen_runtime::process::exit_code;
 use name_service::Settings;
 
 #[derive(Parser)]
@@ -22,22 +21,15 @@ struct Arguments {
     latency: Latency,
 
     #[command(flatten)]
-    options: Options,
-
-    #[command(flatten)]
-    process: Process,
-
-    #[command(flatten)]
-    cluster: ClusterFlag,
+    executable: Executable,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let Arguments { listen, latency, options, process, cluster } = parse_arguments();
-    let start = async |listener| {
+    let Arguments { listen, latency, executable } = parse_arguments();
+    let start = async |listener, options, cluster| {
         let options = fit_to_descriptors(options, 1, |_| 0)?;
-        name_service::start(listener, Settings { options, cluster: cluster.connect()?, latency, seed: None })
-            .await
+        name_service::start(listener, Settings { options, cluster, latency, seed: None }).await
     };
-    exit_code(process.run(listen, start).await)
+    exit_code(executable.run(listen, start).await)
 }

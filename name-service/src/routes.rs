@@ -5,7 +5,6 @@ use halfopen_protocol::SWITCH_HEADER;
 use halfopen_protocol::status::{Detail, Replica, SwitchReport};
 use halfopen_protocol::switch::Switch;
 use halfopen_runtime::held::{Cause, Held, Standing};
-use halfopen_runtime::marks::Marks;
 use halfopen_runtime::request::requested;
 use halfopen_runtime::{ApiError, Endpoint, Instance};
 use serde_json::{Value, json};
@@ -41,18 +40,11 @@ async fn state(request: HttpRequest, body: Bytes, names: Data<Names>) -> Result<
     Ok(HttpResponse::Ok().insert_header((SWITCH_HEADER, timed.to_string())).json(state))
 }
 
-async fn replica(instance: Data<Instance>, names: Data<Names>, marks: Data<Marks>) -> Json<Replica> {
-    let Standing { since, cause, problem, .. } = names.switch.standing.borrow().clone();
+async fn replica(instance: Data<Instance>, names: Data<Names>) -> Json<Replica> {
+    let Standing { since, cause, problem, marks, .. } = names.switch.standing.borrow().clone();
     let timed = names.switch.now();
     let (fault, line) = (timed.value.fault_of(&instance.name), timed.value.to_string());
     let (seconds_left, replica) = (timed.seconds_left(), timed.value.replica);
     let switch = SwitchReport { fault: fault.to_string(), line, replica, seconds_left, problem };
-    Json(instance.replica(
-        fault.state(),
-        since,
-        reason(cause),
-        names.calls(),
-        marks.all(),
-        Detail::Name { switch },
-    ))
+    Json(instance.replica(fault.state(), since, reason(cause), names.calls(), marks, Detail::Name { switch }))
 }

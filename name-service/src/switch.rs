@@ -7,18 +7,16 @@ use halfopen_protocol::switch::{FAULTS, Switch};
 use halfopen_runtime::Server;
 use halfopen_runtime::cluster::Cluster;
 use halfopen_runtime::held::{Cause, Held, Standing};
-use halfopen_runtime::marks::Marks;
 use prometheus::proto::MetricType;
 
-pub async fn start(server: &mut Server, cluster: Option<Cluster>, marks: Arc<Marks>) -> Arc<Held<Switch>> {
+pub async fn start(server: &mut Server, cluster: Option<Cluster>) -> Arc<Held<Switch>> {
     let replica = server.instance.name.clone();
-    marks.add("ok".into());
     let on_change = move |before: &Switch, Standing { timed, cause, .. }: &Standing<Switch>| {
-        marks.add(if timed.value.is_meant_for(&replica) { timed.value.to_string() } else { "ok".into() });
         if timed.value != *before {
             let (state, reason) = (timed.value.fault.state(), reason(*cause));
             tracing::info!(replica, state, reason, "the switch is now {timed}");
         }
+        ("fault", if timed.value.is_meant_for(&replica) { timed.value.to_string() } else { "ok".into() })
     };
     let config_map = cluster.map(|cluster| (cluster, "name-service-switch"));
     let switch = Held::start(server, Switch::default(), config_map, on_change).await;

@@ -46,6 +46,12 @@ impl Live {
         self.policy.or(self.start_up.policy).unwrap_or_default()
     }
 
+    fn settings(&self) -> Settings {
+        let mut settings = self.start_up;
+        settings.policy = Some(self.policy());
+        settings
+    }
+
     /// Such as `forced open`, or `classic wait=3s` with only what is not the policy's default.
     pub fn in_short(&self) -> String {
         if self.mode != Mode::Auto {
@@ -66,7 +72,7 @@ impl Setting for Live {
 
     fn with(&self, change: &Fields) -> Result<Self, BadInput> {
         let flags = |settings: Vec<Declared>| Vec::from_iter(settings.iter().map(|own| as_flag(own.name)));
-        if let Some(fixed) = flags(self.start_up.fixed()).iter().find(|flag| change.get(flag).is_some()) {
+        if let Some(fixed) = flags(Config::common_settings()).iter().find(|flag| change.get(flag).is_some()) {
             return Err(BadInput::of(fixed, "is a start-up setting, and cannot be changed"));
         }
         let live = flags(Policy::all_settings());
@@ -77,9 +83,7 @@ impl Setting for Live {
         let mode = Mode::ALL.into_iter().find(|mode| mode.as_str().eq_ignore_ascii_case(name));
         let no_mode = || BadInput::of("mode", format!("must be auto, open or closed, not {}", quoted(name)));
         let config = Config::from_iter(change.0.iter().filter(|(name, _)| *name != "mode" && *name != "for"));
-        let mut present = self.start_up;
-        present.policy = Some(self.policy());
-        let policy = if config.0.is_empty() { self.policy } else { config.over(present)?.policy };
+        let policy = if config.0.is_empty() { self.policy } else { config.over(self.settings())?.policy };
         Ok(Self { mode: mode.ok_or_else(no_mode)?, policy, ..*self })
     }
 
@@ -114,7 +118,8 @@ impl From<Timed<Live>> for InForce {
         let (live, seconds_left) = (timed.value, timed.seconds_left());
         let entry =
             |Declared { name, value, .. }| (as_flag(name), value.parse().map_or(value.into(), Value::Number));
-        let settings = live.policy().settings().into_iter().chain(live.start_up.fixed()).map(entry).collect();
+        let settings =
+            live.settings().declared().into_iter().filter(|own| own.name != "shadow").map(entry).collect();
         Self {
             mode: live.mode,
             policy: live.policy().name().into(),

@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::breaker::InForce;
 use crate::traffic::Traffic;
 
+/// The seconds that rates and percentiles cover.
+pub const WINDOW_SECONDS: u64 = 10;
+/// A minute, and a margin for the page's polling.
+pub const HISTORY_SECONDS: u64 = 62;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub replicas: Vec<Replica>,
@@ -147,6 +152,15 @@ pub struct Mark {
     pub text: String,
 }
 
+impl Mark {
+    /// At most 32, with the one before it, which says what was in force as it began. Oldest first.
+    pub fn keep_the_last_minute(marks: &mut Vec<Self>) {
+        let is_old = |mark: &&Self| mark.at.elapsed().is_ok_and(|age| age.as_secs() >= HISTORY_SECONDS);
+        let old = marks.iter().take_while(is_old).count();
+        marks.drain(..old.saturating_sub(1).max(marks.len().saturating_sub(32)));
+    }
+}
+
 /// The share of one second that was spent in each state.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BandSecond {
@@ -169,9 +183,6 @@ pub struct SwitchReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
 }
-
-/// The seconds that rates and percentiles cover.
-pub const WINDOW_SECONDS: u64 = 10;
 
 /// Calls for a name.
 #[derive(Clone, Debug, Serialize, Deserialize)]

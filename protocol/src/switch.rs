@@ -6,8 +6,10 @@ use std::time::Duration;
 use crate::input::{BadInput, DURATION, Fields, SHARE, Share, Span, WHOLE_NUMBER, quoted};
 use crate::timed::{Setting, Timed};
 
-/// Each state, and its parameters with their defaults.
-pub const FAULTS: [(&str, &[(&str, &str)]); 7] = [
+/// A state, and its parameters with their defaults.
+type State = (&'static str, &'static [(&'static str, &'static str)]);
+
+pub const FAULTS: [State; 7] = [
     ("ok", &[]),
     ("fail", &[]),
     ("flaky", &[("rate", "30%")]),
@@ -101,9 +103,7 @@ impl Switch {
 }
 
 /// The row of [`FAULTS`] that a change asks for.
-pub fn state_in(
-    change: &Fields,
-) -> Result<(&'static str, &'static [(&'static str, &'static str)]), BadInput> {
+pub fn state_in(change: &Fields) -> Result<State, BadInput> {
     let state = change.get("state").unwrap_or_default();
     FAULTS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(state)).ok_or_else(|| {
         let problem = if state.is_empty() {

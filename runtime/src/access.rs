@@ -1,6 +1,5 @@
 //! Who may change things: no page from another site, and nobody without the token.
 
-use std::fmt;
 use std::str::FromStr;
 
 use actix_web::HttpRequest;
@@ -14,7 +13,7 @@ use url::{Host, Position, Url};
 
 use crate::{ApiError, Instance};
 
-/// A bearer token, or none if it is empty. It never shows in logs.
+/// A bearer token, or none if it is empty. It has no `Debug`, so that it never shows in logs.
 #[derive(Clone, Default)]
 pub struct Token(String);
 
@@ -31,12 +30,6 @@ impl FromStr for Token {
         let text = text.trim();
         let fits_a_header = text.chars().all(|c| c == ' ' || c.is_ascii_graphic());
         fits_a_header.then(|| Self(text.into())).ok_or("a token may hold only printable ASCII")
-    }
-}
-
-impl fmt::Debug for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Token(..)")
     }
 }
 

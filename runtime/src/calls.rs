@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use halfopen_breaker::{Breaker, Ending, Event, Snapshot, State};
-use halfopen_protocol::status::{Calls, Latency, RecentCall, RecentError, Second, WINDOW_SECONDS};
+use halfopen_protocol::status::{
+    Calls, HISTORY_SECONDS, Latency, RecentCall, RecentError, Second, WINDOW_SECONDS,
+};
 use hdrhistogram::Histogram;
 use parking_lot::Mutex;
-
-use crate::HISTORY_SECONDS;
 
 const RECENT_CALLS: usize = 10;
 const RECENT_ERRORS: usize = 5;

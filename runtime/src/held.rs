@@ -8,6 +8,7 @@ use actix_web::HttpRequest;
 use actix_web::http::{Method, StatusCode};
 use actix_web::web::{Bytes, Data, Json};
 use halfopen_protocol::input::BadInput;
+use halfopen_protocol::status::Mark;
 use halfopen_protocol::timed::{Setting, Timed, Versioned};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -36,12 +37,15 @@ pub struct Standing<S> {
     pub since: SystemTime,
     /// Why it may not be following its ConfigMap.
     pub problem: Option<String>,
+    /// Its changes of the last minute, for the chart.
+    pub marks: Vec<Mark>,
     /// As it came, even if it has run out or made no sense.
     last: Stored,
 }
 
-/// It is given the value before, and runs for every change before anyone can see that.
-type OnChange<S> = Box<dyn Fn(&S, &Standing<S>) + Send + Sync>;
+/// It is given the value before, and runs for every change before anyone can see that. It gives the
+/// kind and the text of a mark.
+type OnChange<S> = Box<dyn Fn(&S, &Standing<S>) -> (&'static str, String) + Send + Sync>;
 
 pub struct Held<S> {
     pub standing: watch::Sender<Standing<S>>,
@@ -57,17 +61,23 @@ impl<S: Setting> Held<S> {
         server: &mut Server,
         at_rest: S,
         config_map: Option<(Cluster, &'static str)>,
-        on_change: impl Fn(&S, &Standing<S>) + Send + Sync + 'static,
+        on_change: impl Fn(&S, &Standing<S>) -> (&'static str, String) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let (timed, since) = (Timed::endless(at_rest.clone()), SystemTime::now());
-        let standing =
-            Standing { timed, cause: Cause::Started, since, problem: None, last: Stored::default() };
-        let (standing, mut first_reading) = watch::channel(standing);
+        let (problem, marks, last) = Default::default();
+        let standing = Standing { timed: timed.clone(), cause: Cause::Started, since, problem, marks, last };
         let (replica, on_change) = (server.instance.name.clone(), Box::new(on_change));
-        let held = Arc::new(Self { standing, at_rest, replica, config_map, on_change });
+        let held = Arc::new(Self {
+            standing: watch::Sender::new(standing),
+            at_rest,
+            replica,
+            config_map,
+            on_change,
+        });
+        held.standing.send_modify(|standing| held.put(standing, timed, Cause::Started));
         server.spawn(held.clone().end_on_time());
         if let Some((cluster, name)) = &held.config_map {
-            let views = cluster.follow_line(server, name);
+            let (views, mut first_reading) = (cluster.follow_line(server, name), held.standing.subscribe());
             server.spawn(held.clone().follow(views));
             timeout(STORE_DEADLINE, first_reading.changed()).await.ok();
         }
@@ -130,7 +140,11 @@ impl<S: Setting> Held<S> {
         if before != standing.timed.value {
             standing.since = SystemTime::now();
         }
-        (self.on_change)(&before, standing);
+        let (kind, text) = (self.on_change)(&before, standing);
+        if standing.marks.last().is_none_or(|last| last.text != text) {
+            standing.marks.push(Mark { at: standing.since, kind: kind.into(), text });
+            Mark::keep_the_last_minute(&mut standing.marks);
+        }
     }
 
     async fn end_on_time(self: Arc<Self>) -> anyhow::Error {

@@ -9,10 +9,11 @@ mod connection;
 pub mod descriptors;
 mod endpoint;
 mod every_request;
+#[cfg(feature = "kube")]
+pub mod executable;
 pub mod held;
 mod instance;
 pub mod log;
-pub mod marks;
 mod options;
 pub mod process;
 pub mod request;
@@ -23,6 +24,3 @@ pub use instance::Instance;
 pub use options::Options;
 pub use request::ApiError;
 pub use server::{Running, Server, bind};
-
-/// How much of the past is kept: a minute, and a margin for the page's polling.
-pub const HISTORY_SECONDS: u64 = 62;

@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 use crate::access::{Hosts, Token};
 
 /// The settings that both services share.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Server")]
 pub struct Options {
     /// Threads that serve requests

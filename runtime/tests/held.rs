@@ -18,8 +18,10 @@ use tokio::time::sleep;
 async fn replica(cluster: Option<Cluster>) -> (Server, Arc<Held<Switch>>) {
     let listener = bind(([127, 0, 0, 1], 0).into()).unwrap();
     let mut server = Server::new(Service::Name, listener, Options::default()).unwrap();
-    let held =
-        Held::start(&mut server, Switch::default(), cluster.map(|api| (api, "switch")), |_, _| {}).await;
+    let held = Held::start(&mut server, Switch::default(), cluster.map(|api| (api, "switch")), |_, _| {
+        Default::default()
+    })
+    .await;
     (server, held)
 }
 

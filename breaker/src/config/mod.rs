@@ -1,17 +1,17 @@
 //! Settings as text: from a config file, a flag or a request.
 
-mod declared;
 mod values;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 #[doc(hidden)]
-pub use declared::Declared;
-#[doc(hidden)]
 pub use values::{Pairs, Share, Span};
 
+use crate::declared::Field;
 use crate::{Breaker, Builder, Policy, Settings, SettingsError};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A breaker's settings, any of which may be left out. It deserializes from a flat table, and
 /// refuses by name a setting that is unknown, out of range, or of no use to the policy.
@@ -38,7 +38,7 @@ impl Config {
 
     /// A builder with these settings, to give a name or a clock.
     pub fn builder(&self) -> Result<Builder, SettingsError> {
-        let mut builder = Breaker::builder(Duration::from_secs(1));
+        let mut builder = Breaker::builder(DEFAULT_TIMEOUT);
         builder.settings = self.over(builder.settings)?;
         Ok(builder)
     }
@@ -46,34 +46,67 @@ impl Config {
     /// These settings in place of those `present`. Another policy begins from its defaults.
     #[doc(hidden)]
     pub fn over(&self, mut present: Settings) -> Result<Settings, SettingsError> {
-        let mut policy = present.policy.unwrap_or_default();
-        let named = self.0.get("policy").map(|name| name.parse::<Policy>()).transpose()?;
-        policy = named.filter(|named| named.name() != policy.name()).unwrap_or(policy);
+        let (policy, named) = (present.policy.get_or_insert_default(), self.0.get("policy"));
+        let named = named.map(|name| name.parse::<Policy>()).transpose()?;
+        *policy = named.filter(|named| named.name() != policy.name()).unwrap_or(*policy);
+        let policy = policy.name();
         for (name, text) in self.0.iter().filter(|(name, _)| *name != "policy") {
-            match present.fields().into_iter().chain(policy.fields()).find(|field| field.0 == name) {
-                Some((setting, value, _)) => {
-                    value.read(text).map_err(|allowed| SettingsError::Range { setting, allowed })?
-                }
-                None => return Err(not_taken(name, policy)),
-            }
+            let Some((setting, value, _)) = present.fields().into_iter().find(|field| field.0 == name) else {
+                return Err(match Policy::all_settings().iter().find(|known| known.name == name) {
+                    Some(known) => {
+                        SettingsError::Ignored { setting: known.name, policies: Policy::taking(name), policy }
+                    }
+                    None => SettingsError::Unknown { setting: name.chars().take(40).collect() },
+                });
+            };
+            value.read(text).map_err(|allowed| SettingsError::Range { setting, allowed })?;
         }
-        present.policy = Some(policy);
         present.validate().map(|()| present)
     }
 
-    pub(crate) fn names() -> Vec<&'static str> {
-        let mut settings = Breaker::builder(Duration::ZERO).settings;
-        let names = settings.fields().into_iter().map(|field| field.0).chain(["policy"]);
-        names.chain(Policy::all_settings().iter().map(|setting| setting.name)).collect()
+    /// The settings that no policy has, but for `policy` itself, with their defaults.
+    #[doc(hidden)]
+    pub fn common_settings() -> Vec<Declared> {
+        declared(Breaker::builder(DEFAULT_TIMEOUT).settings.fields())
     }
 }
 
-fn not_taken(name: &str, policy: Policy) -> SettingsError {
-    match Config::names().into_iter().find(|known| *known == name) {
-        Some(setting) => {
-            SettingsError::Ignored { setting, policies: Policy::taking(name), policy: policy.name() }
-        }
-        None => SettingsError::Unknown { setting: name.chars().take(40).collect() },
+/// A setting's name in a file, its value as people write it, and what it is for.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq)]
+pub struct Declared {
+    pub name: &'static str,
+    pub value: String,
+    pub about: &'static str,
+}
+
+fn declared(fields: Vec<Field<'_>>) -> Vec<Declared> {
+    fields.into_iter().map(|(name, value, about)| Declared { name, value: value.text(), about }).collect()
+}
+
+#[doc(hidden)]
+impl Settings {
+    pub fn declared(mut self) -> Vec<Declared> {
+        declared(self.fields())
+    }
+}
+
+#[doc(hidden)]
+impl Policy {
+    pub fn settings(mut self) -> Vec<Declared> {
+        declared(self.fields())
+    }
+
+    /// The names of the policies that have this setting.
+    pub fn taking(name: &str) -> Vec<&'static str> {
+        let takes = |policy: &Self| policy.settings().iter().any(|setting| setting.name == name);
+        Self::ALL.into_iter().filter(takes).map(Self::name).collect()
+    }
+
+    /// Every policy's settings, once each and with their defaults.
+    pub fn all_settings() -> Vec<Declared> {
+        let mut seen = std::collections::HashSet::new();
+        Self::ALL.into_iter().flat_map(Self::settings).filter(|setting| seen.insert(setting.name)).collect()
     }
 }
 

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::de::{self, Deserialize, Deserializer};
 
+use crate::declared::Value;
+
 /// A duration that reads and prints as `250ms`, `1.5s` or `2m`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Span(pub Duration);
@@ -67,40 +69,30 @@ impl Display for Share {
     }
 }
 
-/// A setting's value. The error says what is allowed.
-pub(super) trait Value {
-    fn read(&mut self, text: &str) -> Result<(), &'static str>;
-    fn text(&self) -> String;
-}
-
-macro_rules! value {
-    ($type:ty, $allowed:literal, $read:expr, $text:expr) => {
-        impl Value for $type {
-            fn read(&mut self, text: &str) -> Result<(), &'static str> {
-                $read(text).map(|value| *self = value).map_err(|_| $allowed)
-            }
-
-            fn text(&self) -> String {
-                $text(*self).to_string()
-            }
+impl Value<'_> {
+    /// The error says what is allowed.
+    pub(super) fn read(self, text: &str) -> Result<(), &'static str> {
+        let span = || text.parse().map(|Span(span)| span).map_err(|_| "a duration such as 250ms, 1s or 2m");
+        match self {
+            Self::Count(count) => *count = text.parse().map_err(|_| "a whole number, such as 3")?,
+            Self::Share(share) => Share(*share) = text.parse().map_err(|_| "a share such as 0.3 or 30%")?,
+            Self::Span(value) | Self::Cap(value) => *value = span()?,
+            Self::SpanOrNone(value) => *value = (text != "none").then(span).transpose()?,
+            Self::Flag(flag) => *flag = text.parse().map_err(|_| "true or false")?,
         }
-    };
-}
+        Ok(())
+    }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    text.parse().map(|Span(duration)| duration)
+    pub(super) fn text(self) -> String {
+        match self {
+            Self::Count(count) => count.to_string(),
+            Self::Share(share) => share.to_string(),
+            Self::Span(span) | Self::Cap(span) | Self::SpanOrNone(Some(span)) => Span(*span).to_string(),
+            Self::SpanOrNone(None) => "none".into(),
+            Self::Flag(flag) => flag.to_string(),
+        }
+    }
 }
-
-value!(bool, "true or false", str::parse, bool::from);
-value!(u32, "a whole number, such as 3", str::parse, u32::from);
-value!(f64, "a share such as 0.3 or 30%", |text| Share::from_str(text).map(|share| share.0), Share);
-value!(Duration, "a duration such as 250ms, 1s or 2m", duration, Span);
-value!(
-    Option<Duration>,
-    "a duration such as 250ms, 1s or 2m, or none",
-    |text| (text != "none").then(|| duration(text)).transpose(),
-    |value: Self| value.map_or("none".into(), |duration| Span(duration).to_string())
-);
 
 /// A flat table as it was written, with `None` for a null. Numbers become text, since files, variables and
 /// people differ on which is which.

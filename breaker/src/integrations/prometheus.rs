@@ -5,26 +5,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use prometheus::core::{Collector, Desc, Metric as _};
+use prometheus::proto::MetricType::{COUNTER, GAUGE, HISTOGRAM};
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use prometheus::{Histogram, HistogramOpts, Registry};
 
 use crate::breaker::Shared;
-use crate::{Breaker, Breakers, Event, Mode, Snapshot, State};
+use crate::{Breaker, Breakers, Event, Mode, State};
 
 /// The buckets of `circuit_breaker_call_duration_seconds`.
 pub const LATENCY_BUCKETS: [f64; 13] =
     [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 10.0];
-
-const FAMILIES: [(&str, MetricType, &str); 8] = [
-    ("state", MetricType::GAUGE, "1 for the present state."),
-    ("mode", MetricType::GAUGE, "1 for the present mode; any but auto is forced."),
-    ("transitions_total", MetricType::COUNTER, "Changes of state."),
-    ("calls_total", MetricType::COUNTER, "Calls, each counted once."),
-    ("calls_in_flight", MetricType::GAUGE, "Calls under way."),
-    ("call_limit", MetricType::GAUGE, "How many calls may be in flight."),
-    ("call_duration_seconds", MetricType::HISTOGRAM, "Time taken by calls that were let through and ended."),
-    ("would_refuse_total", MetricType::COUNTER, "Calls that a breaker in shadow mode would have refused."),
-];
 
 impl Breaker {
     /// Publishes the `circuit_breaker_*` metrics under its name, for as long as it lives. It fails
@@ -112,34 +102,31 @@ impl Collector for Metrics {
 
     fn collect(&self) -> Vec<MetricFamily> {
         let Some(shared) = self.breaker.upgrade() else { return Vec::new() };
-        let series = series(&self.name, &Breaker { shared, waits: None }.snapshot(), &self.durations);
-        let with_series =
-            |((name, kind, help), series)| family(&format!("circuit_breaker_{name}"), kind, help, series);
-        FAMILIES.into_iter().zip(series).map(with_series).collect()
+        let (now, name) = (Breaker { shared, waits: None }.snapshot(), ("name", &*self.name));
+        // Labels go in the order of their names.
+        let states = State::ALL.map(|state| gauge(&[name, ("state", state.as_str())], state == now.state));
+        let modes = Mode::ALL.map(|mode| gauge(&[("mode", mode.as_str()), name], mode == now.mode));
+        let pairs = State::ALL.into_iter().flat_map(|from| State::ALL.map(|to| (from, to)));
+        let changes = pairs.filter(|(from, to)| from != to).map(|(from, to)| {
+            counter(&[("from", from.as_str()), name, ("to", to.as_str())], now.transitions(from, to))
+        });
+        let calls =
+            now.totals.by_outcome().map(|(outcome, calls)| counter(&[name, ("outcome", outcome)], calls));
+        let ghosts = now.settings.shadow.then(|| counter(&[name], now.would_refuse)).into_iter().collect();
+        let families = [
+            ("state", GAUGE, "1 for the present state.", states.into()),
+            ("mode", GAUGE, "1 for the present mode; any but auto is forced.", modes.into()),
+            ("transitions_total", COUNTER, "Changes of state.", changes.collect()),
+            ("calls_total", COUNTER, "Calls, each counted once.", calls.into()),
+            ("calls_in_flight", GAUGE, "Calls under way.", vec![gauge(&[name], now.in_flight)]),
+            ("call_limit", GAUGE, "How many calls may be in flight.", vec![gauge(&[name], now.limit)]),
+            ("call_duration_seconds", HISTOGRAM, "Time taken by calls.", vec![self.durations.metric()]),
+            ("would_refuse_total", COUNTER, "Calls that shadow mode would have refused.", ghosts),
+        ];
+        families
+            .map(|(what, kind, help, all)| family(&format!("circuit_breaker_{what}"), kind, help, all))
+            .into()
     }
-}
-
-/// In the order of [`FAMILIES`], and each with its labels in the order of their names.
-fn series(name: &str, snapshot: &Snapshot, durations: &Histogram) -> [Vec<Metric>; 8] {
-    let name = ("name", name);
-    let changes = State::ALL.into_iter().flat_map(|from| State::ALL.map(|to| (from, to)));
-    let change = |(from, to): (State, State)| {
-        counter(&[("from", from.as_str()), name, ("to", to.as_str())], snapshot.transitions(from, to))
-    };
-    [
-        State::ALL.map(|state| gauge(&[name, ("state", state.as_str())], state == snapshot.state)).into(),
-        Mode::ALL.map(|mode| gauge(&[("mode", mode.as_str()), name], mode == snapshot.mode)).into(),
-        changes.filter(|(from, to)| from != to).map(change).collect(),
-        snapshot
-            .totals
-            .by_outcome()
-            .map(|(outcome, calls)| counter(&[name, ("outcome", outcome)], calls))
-            .into(),
-        vec![gauge(&[name], snapshot.in_flight)],
-        vec![gauge(&[name], snapshot.limit)],
-        vec![durations.metric()],
-        snapshot.settings.shadow.then(|| counter(&[name], snapshot.would_refuse)).into_iter().collect(),
-    ]
 }
 
 /// A metric that is made at each scrape.

@@ -1,5 +1,4 @@
 mod failure_share;
-mod window;
 
 use std::time::Duration;
 

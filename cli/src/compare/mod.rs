@@ -23,7 +23,7 @@ use halfopen_breaker::config::Config;
 use halfopen_protocol::input::{Span, span_within};
 use halfopen_protocol::latency::Latency;
 use halfopen_runtime::descriptors::raise_descriptor_limit;
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Trials run side by side up to this many greetings a second, which two cores carry with ease,
 /// and this many in flight, at four descriptors each.
@@ -152,26 +152,16 @@ async fn measure(plan: &Plan, contenders: &[Contender], columns: &[Column]) -> a
     let batches = trials.chunks(at_once.max(1));
     let seconds = plan.total().as_secs() * batches.len() as u64;
     eprintln!("Running {} trials, which takes about {}", trials.len(), Span::secs(seconds));
-    let progress =
-        ProgressBar::new(seconds).with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} s")?);
+    let style = ProgressStyle::with_template("{spinner} {elapsed}")?;
+    let progress = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(200));
 
-    let measuring = async {
-        let mut figures = Vec::new();
-        for batch in batches {
-            let trials = batch.iter().map(|(contender, column)| trial::run(plan, *column, &contender.config));
-            for (record, (_, column)) in try_join_all(trials).await?.iter().zip(batch) {
-                figures.push(Figures::of(record, plan, column.kind(plan)));
-            }
+    let mut figures = Vec::new();
+    for batch in batches {
+        let trials = batch.iter().map(|(contender, column)| trial::run(plan, *column, &contender.config));
+        for (record, (_, column)) in try_join_all(trials).await?.iter().zip(batch) {
+            figures.push(Figures::of(record, plan, column.kind(plan)));
         }
-        Ok(figures)
-    };
-    let ticking = async {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            progress.inc(1);
-        }
-    };
-    let figures = tokio::select! { figures = measuring => figures, never = ticking => never };
-    progress.finish_and_clear();
-    figures
+    }
+    Ok(figures)
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use halfopen_protocol::status::Service;
 use halfopen_runtime::client::{BaseUrl, Connector, Resolver};
+use parking_lot::Mutex;
 use reqwest::header::HOST;
 use reqwest::{Client, Method, RequestBuilder};
 use tokio::sync::watch;
@@ -32,6 +33,8 @@ pub struct Listing {
     pub place: Place,
     /// `host:port`, which is safe to show.
     pub address: String,
+    /// What it last called itself, for its row while it does not answer.
+    pub last_name: Mutex<String>,
     pub has_answered: AtomicBool,
     /// Told of each failure, after which it may have moved.
     pub doubts: watch::Sender<()>,
@@ -43,7 +46,9 @@ pub struct Listing {
 impl Listing {
     pub fn new(place: Place, connector: Connector, doubts: watch::Sender<()>) -> Self {
         let address = place.addresses.last().map_or(place.url.authority(), ToString::to_string);
-        Self { place, address, has_answered: false.into(), doubts, connector, shared_client: OnceLock::new() }
+        let last_name = place.pod.clone().unwrap_or(address.clone()).into();
+        let (has_answered, shared_client) = Default::default();
+        Self { place, address, last_name, has_answered, doubts, connector, shared_client }
     }
 
     pub fn name(&self) -> &str {

@@ -7,16 +7,9 @@ use halfopen_protocol::breaker::Live;
 use halfopen_runtime::Server;
 use halfopen_runtime::cluster::Cluster;
 use halfopen_runtime::held::{Cause, Held, Standing};
-use halfopen_runtime::marks::Marks;
 
-pub async fn start(
-    server: &mut Server,
-    breaker: Breaker,
-    cluster: Option<Cluster>,
-) -> (Arc<Held<Live>>, Arc<Marks>) {
-    let (none, marks) = (Live::none(breaker.snapshot().settings), Arc::new(Marks::new("policy")));
-    marks.add(none.in_short());
-    let chart = marks.clone();
+pub async fn start(server: &mut Server, breaker: Breaker, cluster: Option<Cluster>) -> Arc<Held<Live>> {
+    let none = Live::none(breaker.snapshot().settings);
     let on_change = move |before: &Live, Standing { timed, cause, .. }: &Standing<Live>| {
         let live = timed.value;
         // Forced first and freed last, so that no call slips through between the two.
@@ -27,18 +20,16 @@ pub async fn start(
             breaker.set_policy(live.policy()).expect("it has been checked");
         }
         breaker.set_mode(live.mode);
-        if live.is_none() && *cause != Cause::RanOut && breaker.state() != State::Closed {
+        let is_reset = live.is_none() && !matches!(cause, Cause::Started | Cause::RanOut);
+        if is_reset && breaker.state() != State::Closed {
             breaker.reset();
         }
+        let (seconds_left, text) = (timed.seconds_left(), live.in_short());
         if live != *before {
-            chart.add(live.in_short());
-            tracing::info!(
-                seconds_left = timed.seconds_left(),
-                "the breaker's setting is now {}",
-                live.in_short()
-            );
+            tracing::info!(seconds_left, "the breaker's setting is now {text}");
         }
+        ("policy", text)
     };
     let config_map = cluster.map(|cluster| (cluster, "greeting-service-breaker"));
-    (Held::start(server, none, config_map, on_change).await, marks)
+    Held::start(server, none, config_map, on_change).await
 }

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use halfopen_breaker::Ending;
-use halfopen_protocol::status::{Balancing, Detail, Mark, Replica, Second, Service};
+use halfopen_protocol::status::{Balancing, Detail, HISTORY_SECONDS, Mark, Replica, Second, Service};
 use halfopen_protocol::traffic::Traffic;
-use halfopen_runtime::HISTORY_SECONDS;
 use halfopen_runtime::calls::since_epoch;
-use halfopen_runtime::marks::keep_the_last_minute;
 
 /// Replicas take one change of the switch within this of each other.
 const SAME_CHANGE: Duration = Duration::from_millis(250);
@@ -16,21 +14,12 @@ const SAME_CHANGE: Duration = Duration::from_millis(250);
 /// What replicas said before they stopped answering.
 #[derive(Default)]
 pub struct Memory {
-    names_by_address: HashMap<String, String>,
     /// By id, with when each was last heard: greeting-service's calls, or name-service's faults.
     pasts: HashMap<String, (SystemTime, Vec<Second>, Vec<Mark>)>,
     gathered: Option<SystemTime>,
 }
 
 impl Memory {
-    pub fn restore_names(&mut self, replicas: &mut [Replica]) {
-        for replica in replicas.iter_mut().filter(|replica| replica.name == replica.address) {
-            replica.name = self.names_by_address.remove(&replica.address).unwrap_or(replica.address.clone());
-        }
-        self.names_by_address =
-            replicas.iter().map(|replica| (replica.address.clone(), replica.name.clone())).collect();
-    }
-
     pub fn take_the_past(&mut self, replicas: &mut [Replica]) {
         let now = *self.gathered.insert(SystemTime::now());
         for Replica { service, report, .. } in replicas {
@@ -80,7 +69,7 @@ impl Memory {
             faults.pop_if(|last| is_between && last.text == "ok" && at < last.at + SAME_CHANGE);
             faults.push(Mark { at, ..(*mark).clone() });
         }
-        keep_the_last_minute(&mut faults);
+        Mark::keep_the_last_minute(&mut faults);
         faults
     }
 }

@@ -6,8 +6,7 @@ use halfopen_breaker::{Breaker, Mode};
 use halfopen_protocol::breaker::Live;
 use halfopen_protocol::status::{BreakerReport, Detail, Replica, Upstream};
 use halfopen_runtime::calls::CallLog;
-use halfopen_runtime::held::Held;
-use halfopen_runtime::marks::Marks;
+use halfopen_runtime::held::{Held, Standing};
 
 use super::directory::Directory;
 use super::traffic::Generator;
@@ -17,13 +16,13 @@ pub struct Reporter {
     pub breaker: Breaker,
     pub calls: CallLog,
     pub live: Arc<Held<Live>>,
-    pub marks: Arc<Marks>,
     pub traffic: Arc<Generator>,
 }
 
 impl Reporter {
     pub fn row(&self) -> Replica {
         let (snapshot, live) = (self.breaker.snapshot(), self.live.now());
+        let Standing { problem, marks, .. } = self.live.standing.borrow().clone();
         let upstreams = self.directory.balancer.snapshot().into_iter().map(|replica| Upstream {
             address: replica.replica.address.clone(),
             share: (replica.share * 10_000.0).round() / 10_000.0,
@@ -35,7 +34,7 @@ impl Reporter {
                 failures_in_a_row: self.calls.failures_in_a_row(),
                 changed: !live.value.is_none(),
                 seconds_left: live.seconds_left(),
-                problem: self.live.standing.borrow().problem.clone(),
+                problem,
             }),
             next_probe_seconds: snapshot.next_probe_in.map(|wait| wait.as_secs_f64()),
             traffic: self.traffic.traffic(),
@@ -45,6 +44,6 @@ impl Reporter {
         let began =
             snapshot.opened.as_ref().filter(|_| snapshot.mode == Mode::Auto).unwrap_or(&snapshot.entered);
         let (state, calls) = (snapshot.state.as_str(), self.calls.calls(&snapshot));
-        self.directory.instance.replica(state, began.at, &began.reason, calls, self.marks.all(), detail)
+        self.directory.instance.replica(state, began.at, &began.reason, calls, marks, detail)
     }
 }

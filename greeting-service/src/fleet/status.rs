@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use actix_web::web::Bytes;
 use futures_util::future::join_all;
-use halfopen_protocol::status::{Replica, Status};
+use halfopen_protocol::status::{Mark, Replica, Status};
 use halfopen_runtime::client::{cause, read_json};
 use reqwest::Method;
 use tokio::sync::Mutex;
@@ -70,13 +70,14 @@ impl Gatherer {
         replicas.insert(0, listings.own.as_ref().map_or_else(row, |listing| as_listed(row(), listing)));
         let answered_by = replicas[0].name.clone();
 
-        memory.restore_names(&mut replicas);
         merge::keep_one_row_each(&mut replicas);
         replicas.sort_by(|a, b| (a.service, &a.name).cmp(&(b.service, &b.name)));
         merge::add_balancing(&mut replicas);
         memory.take_the_past(&mut replicas);
         let (transitions, band) = self.timeline.read(SystemTime::now());
-        let mut changes = [self.reporter.marks.all(), memory.faults()].concat();
+        let mut changes = self.reporter.live.standing.borrow().marks.clone();
+        Mark::keep_the_last_minute(&mut changes);
+        changes.extend(memory.faults());
         changes.sort_by_key(|mark| mark.at);
         Status {
             history: memory.history(),
@@ -107,7 +108,7 @@ async fn ask(listing: &Listing, all: &[Arc<Listing>]) -> Replica {
     let service = listing.place.service;
     let without_report = |reachable, error| Replica {
         service,
-        name: listing.name().into(),
+        name: listing.last_name.lock().clone(),
         address: listing.address.clone(),
         reachable,
         ready: reachable,
@@ -134,7 +135,9 @@ async fn ask(listing: &Listing, all: &[Arc<Listing>]) -> Replica {
                 let error = format!("{} answered in its place, as happens under a mesh", row.name);
                 return without_report(true, error);
             }
-            as_listed(row, listing)
+            let row = as_listed(row, listing);
+            listing.last_name.lock().clone_from(&row.name);
+            row
         }
         _ => {
             without_report(true, format!("it answers, but gives no report as our {} does", service.as_str()))

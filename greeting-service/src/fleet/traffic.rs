@@ -64,6 +64,7 @@ impl Generator {
             if timed.value != *before && *cause != Cause::Told {
                 tracing::info!("traffic is now {timed}");
             }
+            ("traffic", timed.value.to_string())
         };
         let held = Held::start(server, Rate(0), None, log).await;
         let generator = Arc::new(Self { held, last_behind: Mutex::default() });

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use halfopen_breaker::{Breaker, Event, State, Transition};
-use halfopen_protocol::status::BandSecond;
-use halfopen_runtime::HISTORY_SECONDS;
+use halfopen_protocol::status::{BandSecond, HISTORY_SECONDS};
 use halfopen_runtime::calls::since_epoch;
 use parking_lot::Mutex;
 

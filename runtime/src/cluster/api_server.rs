@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Server;
-use anyhow::Context;
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
 use halfopen_protocol::timed::Versioned;
@@ -23,26 +22,6 @@ const VERSION: &str = "halfopen/version";
 const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 const WRITE_DEADLINE: Duration = Duration::from_secs(2);
 
-#[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Process")]
-pub struct ClusterFlag {
-    /// Use the Kubernetes API from inside a pod, for the switch, live changes to the breaker, and finding replicas
-    #[arg(long, env = "HALFOPEN_KUBERNETES", value_parser = clap::builder::BoolishValueParser::new())]
-    pub kubernetes: bool,
-}
-
-impl ClusterFlag {
-    /// Only ever the pod's own cluster: kube's default would try the user's kubeconfig first.
-    pub fn connect(&self) -> anyhow::Result<Option<Cluster>> {
-        if !self.kubernetes {
-            return Ok(None);
-        }
-        let config = kube::Config::incluster()
-            .context("--kubernetes (HALFOPEN_KUBERNETES) works only in a pod with a service account")?;
-        connect(config).map(Some)
-    }
-}
-
 pub fn connect(mut config: kube::Config) -> anyhow::Result<Cluster> {
     // Or it would ask a throttled API server again for minutes, and tell nobody.
     config.default_retry = false;
@@ -58,14 +37,14 @@ impl ApiServer for kube::Client {
         let selection =
             ListParams::default().labels(&format!("{SERVICE_LABEL} in (greeting-service,name-service)"));
         follow(server, Api::default_namespaced(self.clone()), selection, |slices| {
-            slices.values().filter_map(pods_in).flatten().collect()
+            slices.iter().filter_map(pods_in).flatten().collect()
         })
     }
 
     fn follow_line(&self, server: &mut Server, config_map: &str) -> watch::Receiver<View<Stored>> {
         let selection = ListParams::default().fields(&format!("metadata.name={config_map}"));
         follow(server, Api::default_namespaced(self.clone()), selection, |maps| {
-            maps.values().next().map(line_in).unwrap_or_default()
+            maps.first().map(line_in).unwrap_or_default()
         })
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use crate::Server;
 #[cfg(feature = "kube")]
-pub use api_server::{ClusterFlag, connect};
+pub use api_server::connect;
 use futures_util::future::BoxFuture;
 use halfopen_protocol::status::Service;
 use halfopen_protocol::timed::Versioned;
