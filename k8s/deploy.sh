@@ -76,13 +76,14 @@ build_in_cluster() {
   done
 }
 
-# The id is there so that a rebuilt image under an old name is rolled out too.
+# The id is there so that a rebuilt image under an old name is rolled out too. It is merged, to keep other annotations.
 use_image() {
   cat >>"$overlay/kustomization.yaml" <<END
   - target: { kind: Deployment, name: $1 }
     patch: |
       - { op: replace, path: /spec/template/spec/containers/0/image, value: "$2" }
-      - { op: add, path: /spec/template/metadata/annotations, value: { halfopen/image-id: "$3" } }
+  - patch: |
+      { apiVersion: apps/v1, kind: Deployment, metadata: { name: $1 }, spec: { template: { metadata: { annotations: { halfopen/image-id: "$3" } } } } }
 END
 }
 

@@ -1,5 +1,5 @@
-//! The most memory that clients can make a service take under its default limits, which must be
-//! within the limit in its manifest.
+//! The most memory that clients can make a service take under its manifest's limit on connections,
+//! which must be within its manifest's limit on memory.
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../tests/blackbox/rig/mod.rs"]
@@ -10,8 +10,14 @@ use std::time::Duration;
 use rig::rude::{get, header_lines};
 use rig::*;
 
-/// All that it serves, and nearly all that it accepts beyond that.
-const CONNECTIONS: usize = 11_000;
+/// Nearly all that it accepts beyond those that it serves.
+const SPARE: usize = 1000;
+
+fn number_in_manifest(service: &str, after: &str) -> usize {
+    let manifest = project_file(&format!("k8s/base/{service}.yaml"));
+    let rest = manifest.split_once(after).unwrap().1;
+    rest.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty()).unwrap().parse().unwrap()
+}
 
 /// What the kernel holds for a service's sockets, which counts against a container's limit too.
 fn socket_mib(service: &Http) -> f64 {
@@ -23,9 +29,9 @@ fn socket_mib(service: &Http) -> f64 {
 }
 
 /// The peak of resident and socket memory together, while a crowd sends this and reads nothing.
-async fn crowd(service: &Program, what: &str, bytes: &[u8]) -> f64 {
+async fn crowd(service: &Program, size: usize, what: &str, bytes: &[u8]) -> f64 {
     let (idle, mut clients) = (service.descriptors(), Vec::new());
-    for _ in 0..CONNECTIONS {
+    for _ in 0..size {
         let client = rude::connect(service).await;
         client.set_zero_linger().unwrap();
         client.try_write(bytes).ok();
@@ -40,18 +46,21 @@ async fn crowd(service: &Program, what: &str, bytes: &[u8]) -> f64 {
     }
     println!("  {what:<30} {resident:>4.0} MiB resident, {sockets:>4.0} in sockets, {open} descriptors");
     drop(clients);
-    until("the crowd has gone", async || service.descriptors() < idle + 500).await;
+    until("the crowd has gone", async || service.descriptors() < idle + size / 20).await;
     total
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (names, greeter) = pair("--timeout 1m").await;
-    names.switch("hang").await;
-    for (name, service, endpoints) in [
-        ("greeting-service", &greeter, greeting_service::endpoints()),
-        ("name-service", &names, name_service::endpoints()),
-    ] {
+    for (name, endpoints) in
+        [("greeting-service", greeting_service::endpoints()), ("name-service", name_service::endpoints())]
+    {
+        let connections = number_in_manifest(name, "HALFOPEN_MAX_CONNECTIONS");
+        let limit = format!("--max-connections {connections}");
+        let names = Program::names(&limit).await;
+        names.switch("hang").await;
+        let greeter = Program::greeter(&names.url, &format!("--timeout 1m {limit}")).await;
+        let service = if name == "name-service" { &names } else { &greeter };
         println!("{name}, one crowd after another:");
         let paths =
             endpoints.iter().map(|endpoint| endpoint.path).filter(|path| !path.starts_with("/assets/"));
@@ -69,11 +78,9 @@ async fn main() {
         cases.extend(rude::kinds());
         let mut worst = 0.0_f64;
         for (what, bytes) in cases {
-            worst = worst.max(crowd(service, what, &bytes).await);
+            worst = worst.max(crowd(service, connections + SPARE, what, &bytes).await);
         }
-        let manifest = project_file(&format!("k8s/base/{name}.yaml"));
-        let limit = manifest.split_once("limits:").unwrap().1.split_once("memory: ").unwrap().1;
-        let limit: f64 = limit.split_once("Mi").unwrap().0.parse().unwrap();
+        let limit = number_in_manifest(name, "500m, memory") as f64;
         println!("  at most {:.0} MiB resident, and {worst:.0} with sockets, of {limit}", service.peak_mib());
         assert!(worst.max(service.peak_mib()) < limit);
     }

@@ -28,6 +28,8 @@ spec:
             - { name: HALFOPEN_KUBERNETES, value: "true" }
             # Nodes go on sending connections for a moment after SIGTERM.
             - { name: HALFOPEN_DRAIN, value: 5s }
+            # The worst that this many can do fits the memory limit below. Raise the two together.
+            - { name: HALFOPEN_MAX_CONNECTIONS, value: "500" }
             - name: HALFOPEN_TOKEN
               valueFrom:
                 secretKeyRef: { name: halfopen-token, key: token, optional: true }
@@ -40,7 +42,7 @@ spec:
             timeoutSeconds: 3
           resources:
             requests: { cpu: 25m, memory: 16Mi }
-            limits: { cpu: 500m, memory: 1024Mi }
+            limits: { cpu: 500m, memory: 128Mi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

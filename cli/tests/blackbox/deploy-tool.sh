@@ -13,6 +13,9 @@ case $call in
   *"api-resources"*) [ "$CONTEXT" != openshift ] || echo projectrequests.project.openshift.io ;;
   *"create namespace"*) [ "$CONTEXT" != openshift ] ;;
   *"create -f -" | *"create secret"*) cat >>"$CALLS" ;;
-  *"apply -k"*) cat "${call##* }/kustomization.yaml" >>"$CALLS" ;;
+  *"apply -k"*)
+    cat "${call##* }/kustomization.yaml" >>"$CALLS"
+    [ -z "${REAL_KUBECTL:-}" ] || "$REAL_KUBECTL" kustomize "${call##* }" >>"$CALLS"
+    ;;
   *"rollout status deployment/${STUCK:-} "*) exit 1 ;;
 esac

@@ -7,6 +7,10 @@ use crate::rig::*;
 
 /// Whether it succeeded, and every call that it made.
 fn deploy(engine: &str, variables: &str) -> (bool, String) {
+    deploy_in(&project_path(""), engine, variables)
+}
+
+pub fn deploy_in(project: &Path, engine: &str, variables: &str) -> (bool, String) {
     let tools = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("tools-{:x}", fastrand::u64(..)));
     std::fs::create_dir_all(&tools).unwrap();
     for fake in [engine, "kubectl", "oc", "kind", "minikube", "tar"] {
@@ -17,7 +21,8 @@ fn deploy(engine: &str, variables: &str) -> (bool, String) {
     }
     let folder = tools.display();
     let line = format!(
-        "env -i PATH='{folder}' CALLS='{folder}/calls' IMAGE_ID=0123456789abcdef NAMESPACE=new {variables} make deploy"
+        "env -i PATH='{folder}' CALLS='{folder}/calls' IMAGE_ID=0123456789abcdef NAMESPACE=new {variables} make -C '{}' deploy",
+        project.display()
     );
     let succeeded = try_shell(&line).status.success();
     let calls = std::fs::read_to_string(tools.join("calls")).unwrap();

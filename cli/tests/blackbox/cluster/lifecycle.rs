@@ -110,3 +110,35 @@ pub async fn without_name_pods_greetings_fall_back(cluster @ Cluster { namespace
     assert!(tally.fallbacks > 0 && tally.errors == 0, "{tally:?}");
     greeter.recover().await;
 }
+
+pub async fn the_worst_crowds_get_no_pod_killed_within_512_mib_for_all(
+    Cluster { namespace, greeter }: &Cluster,
+) {
+    let pods = || [namespace.pods("greeting-service"), namespace.pods("name-service")].concat();
+    let limit = |pod: &serde_json::Value| {
+        let limit = pod["spec"]["containers"][0]["resources"]["limits"]["memory"].as_str().unwrap();
+        limit.strip_suffix("Mi").unwrap().parse::<u32>().unwrap()
+    };
+    assert!(pods().iter().map(limit).sum::<u32>() <= 512);
+    if std::env::var("ON_A_NODE").as_deref() != Ok("yes") {
+        return println!("  skipped: a crowd cannot go through a port-forward");
+    }
+    greeter.switch("hang").await;
+    let headers = rude::header_lines(54) + &format!("Cookie: {}\r\n", "c".repeat(6500));
+    for (pod, path) in pods().iter().step_by(2).zip(["/api/greeting", "/api/name"]) {
+        let service = Http::new(&format!("http://{}:8080", pod["status"]["podIP"].as_str().unwrap()));
+        let calls = [("calls", rude::get(path, &headers).repeat(50).into_bytes())];
+        for (_, bytes) in calls.into_iter().chain(rude::kinds()) {
+            let crowd =
+                futures_util::future::join_all((0..1400).map(|_| rude::until_cut_off(&service, &bytes)));
+            tokio::time::timeout(Duration::from_secs(1), crowd).await.ok();
+        }
+    }
+    until("changes are taken again", async || greeter.get("/api/state?state=ok").await.status == 200).await;
+    let containers = pods().into_iter().map(|mut pod| pod["status"]["containerStatuses"][0].take());
+    assert!(
+        containers.clone().all(|one| one["restartCount"] == 0 && one["state"]["running"].is_object()),
+        "{containers:?}"
+    );
+    greeter.recover().await;
+}

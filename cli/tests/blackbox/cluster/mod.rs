@@ -59,6 +59,8 @@ async fn a_deployment_holds_up() {
         &cluster,
         the_scenario_and_the_drill_pass_through_the_service_and_a_port_forward,
         prometheus_scrapes_every_pod,
+        switch::changes_that_cross_leave_the_config_map_and_every_pod_agreeing,
+        lifecycle::the_worst_crowds_get_no_pod_killed_within_512_mib_for_all,
         switch::one_change_moves_every_pod_and_outlives_restarts_and_apply,
         switch::values_work_as_typed_and_nonsense_changes_nothing,
         switch::a_fault_leaves_probes_passing,
@@ -136,4 +138,19 @@ async fn undeploy_leaves_nothing(Cluster { namespace, .. }: &Cluster) {
     shell(&format!("make undeploy {}", namespace.variables));
     let left = namespace.run("get deployments,services,configmaps,secrets,roles,rolebindings,serviceaccounts,poddisruptionbudgets -o name");
     assert!(!["-service", "halfopen"].iter().any(|ours| left.contains(ours)), "{left}");
+}
+
+#[test]
+#[ignore = "needs kubectl: make test-cluster"]
+fn deploying_keeps_the_annotations_that_a_user_has_given_a_pod() {
+    let copy =
+        std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("annotated-{:x}", fastrand::u64(..)));
+    let _remove = Finally(format!("rm -rf '{}'", copy.display()));
+    shell(&format!("mkdir '{0}' && cp -R Makefile k8s '{0}'", copy.display()));
+    let manifest = project_file("k8s/base/name-service.yaml");
+    let annotated = manifest.replace("      labels:", "      annotations: { theirs: kept }\n      labels:");
+    std::fs::write(copy.join("k8s/base/name-service.yaml"), annotated).unwrap();
+    let variables = format!("CONTEXT=other REAL_KUBECTL={}", shell("command -v kubectl"));
+    let (succeeded, applied) = crate::deploy::deploy_in(&copy, "docker", &variables);
+    assert!(succeeded && applied.contains("image-id: 0123456789abcdef\n        theirs: kept"), "{applied}");
 }

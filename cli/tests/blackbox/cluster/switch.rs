@@ -141,3 +141,14 @@ pub async fn without_its_role_or_the_api_server_it_says_so_and_catches_up(
     namespace.scale("api", 1).await;
     catches_up().await;
 }
+
+pub async fn changes_that_cross_leave_the_config_map_and_every_pod_agreeing(
+    cluster @ Cluster { namespace, greeter }: &Cluster,
+) {
+    for _ in 0..10 {
+        tokio::join!(greeter.switch("fail"), greeter.switch("flaky"));
+        let stored = namespace.run("get configmap name-service-switch -o 'jsonpath={.data.state}'");
+        assert!(cluster.all_names_are(stored.split(' ').next().unwrap(), 2).await, "{stored}");
+    }
+    greeter.switch("ok").await;
+}
