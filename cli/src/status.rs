@@ -59,6 +59,8 @@ fn row(replica: &Replica) -> Vec<String> {
         replica.balancing.as_ref().map_or("-".into(), |balancing| format!("{:.0}%", balancing.share * 100.0)),
     );
     if let Some(Balancing { set_aside_by, callers, reason: Some(reason), .. }) = &replica.balancing {
+        let is_mended = replica.report.as_ref().is_some_and(|report| report.state == "ok");
+        let reason = if is_mended { "it waits for a call to try it again" } else { reason };
         why = format!("set aside by {set_aside_by} of {callers}: {reason}; {why}");
     }
     row.push(why);

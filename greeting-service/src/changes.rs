@@ -28,29 +28,32 @@ pub async fn state(request: HttpRequest, body: Bytes, gatherer: Data<Gatherer>) 
         let names = rows.iter().filter(|row| row.service == Service::Name).map(|row| row.name.as_str());
         wanted.check_replica(&names.collect::<Vec<_>>())?;
     }
-    let Spread { in_force, not_reached } = spread::<Switch>(&request, change).await?;
+    let (mut head, Spread { in_force, not_reached }) = spread::<Switch>(&request, change).await?;
     gatherer.switched.fetch_add(wanted.is_some().into(), Relaxed);
     if wanted.is_some_and(|wanted| wanted.fault == Fault::Crash) {
         // Its past is about to go with it.
         gatherer.status().await;
     }
     let body = Spread { in_force: json!({"state": in_force.value.fault.state()}), not_reached };
-    Ok(HttpResponse::Ok().insert_header((SWITCH_HEADER, in_force.to_string())).json(body))
+    Ok(head.insert_header((SWITCH_HEADER, in_force.to_string())).json(body))
 }
 
 pub async fn breaker(request: HttpRequest, body: Bytes, gatherer: Data<Gatherer>) -> Answer {
-    let Spread { in_force, not_reached } = match *request.method() {
-        Method::GET => Spread { in_force: gatherer.reporter.live.now(), not_reached: Vec::new() },
+    let (mut head, Spread { in_force, not_reached }) = match *request.method() {
+        Method::GET => {
+            (HttpResponse::Ok(), Spread { in_force: gatherer.reporter.live.now(), not_reached: vec![] })
+        }
         _ => spread(&request, requested::<Live>(&request, &body)?).await?,
     };
     let line = (BREAKER_HEADER, in_force.to_string());
-    Ok(HttpResponse::Ok().insert_header(line).json(Spread { in_force: InForce::from(in_force), not_reached }))
+    Ok(head.insert_header(line).json(Spread { in_force: InForce::from(in_force), not_reached }))
 }
 
 pub async fn traffic(request: HttpRequest, body: Bytes, gatherer: Data<Gatherer>) -> Answer {
     if request.method() == Method::GET {
         return Ok(HttpResponse::Ok().json(&gatherer.status().await.status.traffic));
     }
-    let Spread { in_force, not_reached } = spread(&request, requested::<Rate>(&request, &body)?).await?;
-    Ok(HttpResponse::Ok().json(Spread { in_force: Traffic::from(in_force), not_reached }))
+    let (mut head, Spread { in_force, not_reached }) =
+        spread(&request, requested::<Rate>(&request, &body)?).await?;
+    Ok(head.json(Spread { in_force: Traffic::from(in_force), not_reached }))
 }

@@ -90,7 +90,7 @@ async fn cb_state(
     if preferred.is_ok_and(|kind| kind.essence_str() == mime::TEXT_PLAIN.essence_str()) {
         return Ok(HttpResponse::Ok().content_type(ContentType::plaintext()).body(state.as_str()));
     }
-    Ok(HttpResponse::Ok().json(json!({"state": state})))
+    Ok(HttpResponse::Ok().insert_header((REPLICA_HEADER, &*instance.name)).json(json!({"state": state})))
 }
 
 async fn status(

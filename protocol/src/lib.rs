@@ -19,6 +19,8 @@ pub const PROBE_HEADER: &str = "halfopen-probe";
 pub const BREAKER_HEADER: &str = "halfopen-breaker";
 /// Carries the whole switch, since the body holds only its state.
 pub const SWITCH_HEADER: &str = "halfopen-switch";
+/// Names what is in force. A change that carries it back is made only if that still holds.
+pub const LEASE_HEADER: &str = "halfopen-lease";
 /// Carries the token past a proxy that needs `Authorization` for its own password.
 pub const TOKEN_HEADER: &str = "halfopen-token";
 

@@ -106,7 +106,8 @@ impl<S: Display> Display for Timed<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.value.fmt(f)?;
         let Some(end) = self.end else { return Ok(()) };
-        let by_timer = SystemTime::now() + end.time_left();
+        let left = end.time_left();
+        let by_timer = SystemTime::now() + left;
         let at = if end.at > by_timer + Duration::from_millis(100) { by_timer } else { end.at };
         write!(f, " until={}", humantime::format_rfc3339_millis(at))
     }
@@ -125,7 +126,8 @@ impl End {
     }
 
     fn at(at: SystemTime) -> Self {
-        Self { at, timer: Instant::now() + at.duration_since(SystemTime::now()).unwrap_or_default() }
+        let left = at.duration_since(SystemTime::now()).unwrap_or_default();
+        Self { at, timer: Instant::now() + left }
     }
 
     fn time_left(self) -> Duration {

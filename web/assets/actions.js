@@ -1,98 +1,59 @@
-// What every press shares: it shows that it is under way, and a failure is told for as long as it is true.
+// What every press shares: it shows that it is under way, and a failure is told beside it.
 
-import { CallFailed } from "./api.js";
 import { setText } from "./dom.js";
+import { refresh } from "./live.js";
 
-/** @import { NotReached } from "./api.js" */
-/** @import { Live } from "./live.js" */
+/** @import { Answer, Failure } from "./api.js" */
 
-/** @typedef {() => Promise<NotReached[] | void>} Action */
+/** After this, the rest of the page says whether a service is still away. */
+const TIME_TO_READ_MS = 8000;
 
-const TIME_TO_READ_MS = 3000;
+/** @type {Promise<unknown>} */
+let lastChange = Promise.resolve();
+/** @type {WeakMap<Element, number>} */
+const underWay = new WeakMap();
+/** @type {Record<string, number>} */
+const fading = {};
 
-export class Actions {
-  #live;
-  /** @type {Promise<unknown>} */
-  #lastChange = Promise.resolve();
-  /** @type {WeakMap<Element, number>} */
-  #underWay = new WeakMap();
-  /** @type {Map<string, {shownAt: number, mostUnreachable: number}>} failures that end when a service is back, by where they are shown */
-  #outages = new Map();
+/**
+ * Changes take turns, so that they land in the order of the presses, however quick the fingers.
+ * @type {<T>(action: () => Promise<T>) => Promise<T>}
+ */
+export function inTurn(action) {
+  const done = lastChange.then(action);
+  lastChange = done.catch(() => {});
+  return done;
+}
 
-  /** @param {Live} live */
-  constructor(live) {
-    this.#live = live;
-  }
+/**
+ * A question waits for the changes before it, and holds nothing up.
+ * @type {<T>(action: () => Promise<T>) => Promise<T>}
+ */
+export const afterChanges = (action) => lastChange.then(action);
 
-  /**
-   * Changes take turns, so that they land in the order of the presses, however quick the fingers.
-   * @param {Element} button
-   * @param {string} errorId where a failure is shown
-   * @param {Action} action
-   */
-  change(button, errorId, action) {
-    const done = this.#lastChange.then(action);
-    this.#lastChange = done.catch(() => {});
-    return this.#follow(button, errorId, done);
-  }
+/**
+ * @param {Element} button
+ * @param {string} errorId where a failure is shown
+ * @param {Promise<Answer | Answer[] | void>} done
+ */
+export async function press(button, errorId, done) {
+  /** @type {(presses: number, failure?: Failure) => void} */
+  const show = (presses, failure) => {
+    underWay.set(button, (underWay.get(button) ?? 0) + presses);
+    button.ariaBusy = underWay.get(button) ? "true" : null;
+    setText(errorId, failure?.message ?? "");
+    clearTimeout(fading[errorId]);
+    if (failure && !failure.field) fading[errorId] = setTimeout(() => setText(errorId, ""), TIME_TO_READ_MS);
+  };
+  show(1);
+  const failure = await done.then(whomItMissed, (error) => error);
+  await refresh();
+  show(-1, failure);
+}
 
-  /**
-   * A question waits for the changes before it, and holds nothing up.
-   * @param {Element} button
-   * @param {string} errorId
-   * @param {Action} action
-   */
-  ask(button, errorId, action) {
-    return this.#follow(button, errorId, this.#lastChange.then(action));
-  }
-
-  clearPastOutages() {
-    const { unreachable } = this.#live;
-    for (const [errorId, outage] of this.#outages) {
-      outage.mostUnreachable = Math.max(outage.mostUnreachable, unreachable);
-      if (unreachable < outage.mostUnreachable && performance.now() - outage.shownAt > TIME_TO_READ_MS) this.#tell(errorId, "");
-    }
-  }
-
-  /**
-   * @param {Element} button
-   * @param {string} errorId
-   * @param {ReturnType<Action>} done
-   */
-  async #follow(button, errorId, done) {
-    this.#countPress(button, 1);
-    this.#tell(errorId, "");
-    try {
-      const missed = (await done)?.map(({ replica, error }) => `${replica} (${error})`) ?? [];
-      if (missed.length) this.#tell(errorId, `The change did not reach ${[...new Set(missed)].join(", ")}`, this.#live.unreachable);
-    } catch (error) {
-      const status = error instanceof CallFailed ? error.status : 400;
-      // With no answer greeting-service itself was away; with a 5xx, perhaps a replica behind it.
-      const unreachable = status === undefined ? Infinity : status >= 500 ? this.#live.unreachable : undefined;
-      this.#tell(errorId, /** @type {Error} */ (error).message, unreachable);
-    }
-    await this.#live.refresh();
-    this.#countPress(button, -1);
-  }
-
-  /**
-   * @param {string} errorId
-   * @param {string} message
-   * @param {number} [unreachable] given if the message ends once fewer replicas than this are unreachable
-   */
-  #tell(errorId, message, unreachable) {
-    setText(errorId, message);
-    if (unreachable === undefined) this.#outages.delete(errorId);
-    else this.#outages.set(errorId, { shownAt: performance.now(), mostUnreachable: unreachable });
-  }
-
-  /**
-   * @param {Element} button
-   * @param {1 | -1} step
-   */
-  #countPress(button, step) {
-    const presses = (this.#underWay.get(button) ?? 0) + step;
-    this.#underWay.set(button, presses);
-    button.ariaBusy = presses ? "true" : null;
-  }
+/** @param {Answer | Answer[] | void} answers */
+function whomItMissed(answers) {
+  const missed = [answers ?? []].flat().flatMap(({ body }) => body.not_reached ?? []);
+  const names = new Set(missed.map(({ replica, error }) => `${replica} (${error})`));
+  return names.size ? new Error(`The change did not reach ${[...names].join(", ")}`) : undefined;
 }

@@ -3,12 +3,7 @@
 import { askForToken, authorization } from "./token.js";
 
 /**
- * @typedef {object} Transition
- * @property {string} state
- * @property {string | null} from
- * @property {number} seq
- * @property {string} at
- * @property {string} reason
+ * @typedef {{state: string, from: string | null, seq: number, at: string, cause: unknown, reason: string, replica?: string}} Transition
  *
  * @typedef {object} Calls
  * @property {number} in_flight
@@ -42,11 +37,13 @@ import { askForToken, authorization } from "./token.js";
  * @property {Calls} [calls]
  * @property {Breaker} [breaker]
  * @property {number | null} [next_probe_seconds]
- * @property {{fault: string, line: string, seconds_left: number | null, problem?: string}} [switch]
+ * @property {{fault: string, replica: string | null, seconds_left: number | null, problem?: string}} [switch]
  *
  * @typedef {{unix_time: number, real: number, failed: number, refused: number, latency_ms_sum: number}} Second
  * @typedef {Record<"unix_time" | "closed" | "open" | "half_open", number>} StateShares
  * @typedef {{at: string, kind: "policy" | "fault", text: string}} Mark
+ * @typedef {Record<string, unknown>} Fields
+ * @typedef {Fields & {mode: string, policy: string, timeout: string, changed: boolean, seconds_left: number | null}} BreakerSetting
  *
  * @typedef {object} Status
  * @property {Replica[]} replicas
@@ -57,102 +54,56 @@ import { askForToken, authorization } from "./token.js";
  * @property {StateShares[]} band
  * @property {Mark[]} changes
  * @property {{rate: number, seconds_left: number, problem?: string}} traffic
+ * @property {BreakerSetting} breaker
+ * @property {boolean} breakers_differ
  * @property {string} [problem]
  *
- * @typedef {Record<string, unknown>} Fields
- * @typedef {Fields & {mode: string, policy: string, timeout: string, changed: boolean, seconds_left: number | null}} BreakerSetting
- * @typedef {{replica: string, error: string}} NotReached
- * @typedef {{content: string, fallback: string | null, probe: boolean, replica: string, milliseconds: number}} Greeting
+ * @typedef {{body: any, headers: Headers}} Answer
+ * @typedef {Error & {status?: number, field?: string, problem?: string}} Failure with no status if no answer came
  */
 
 const READ_TIMEOUT_MS = 3000;
 const CHANGE_TIMEOUT_MS = 10_000;
-/** How the services, too, end the message for a call that timed out. */
-const TIMED_OUT = "no answer in time";
+/** Of a browser's six connections, two are left for the status and for changes. */
+const MOST_GREETINGS = 4;
 
-export class CallFailed extends Error {
-  /**
-   * @param {string} message
-   * @param {number} [status] none if no answer came
-   */
-  constructor(message, status) {
-    super(message);
-    this.status = status;
-  }
-}
-
-/**
- * @param {string} path
- * @param {RequestInit} [options]
- * @returns {Promise<Response>}
- */
-function send(path, options) {
-  return fetch(path, options).catch((/** @type {Error} */ error) => {
-    throw new CallFailed(`greeting-service is unreachable${error.name === "TimeoutError" ? `: ${TIMED_OUT}` : ""}`);
+/** @type {(path: string, options: RequestInit) => Promise<Answer>} */
+async function send(path, options) {
+  // With a cache, a browser holds a request back until the same one before it is answered.
+  const response = await fetch(`api/${path}`, { cache: "no-store", ...options }).catch(({ name }) => {
+    throw new Error(`greeting-service is unreachable${options.method && name === "TimeoutError" ? "; the change may still take effect" : ""}`);
   });
-}
-
-/**
- * @param {Response} response
- * @returns {Promise<any>}
- */
-async function bodyOf(response) {
+  const { ok, status, headers } = response;
   const body = await response.json().catch(() => null);
-  if (!response.ok || !body) throw new CallFailed(body?.error ?? `greeting-service answered ${response.status}`, response.status);
-  return body;
+  if (ok && body) return { body, headers };
+  throw Object.assign(new Error(body?.error ?? `greeting-service answered ${status}`), { status, field: body?.field, problem: body?.problem });
 }
 
-/** @param {string} path */
-const read = async (path) => bodyOf(await send(path, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }));
+export const read = (/** @type {string} */ path) => send(path, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) });
 
-/** @type {() => Promise<[Status, BreakerSetting]>} */
-export const readDeployment = () => Promise.all([read("api/status"), read("api/breaker")]);
+let greetings = 0;
 
-/** @type {(what: "state" | "cb-state") => Promise<{state: string}>} */
-export const readState = (what) => read(`api/${what}`);
-
-/** @returns {Promise<Greeting>} */
-export async function greet() {
-  const started = performance.now();
-  const response = await send("api/greeting");
-  return {
-    content: (await bodyOf(response)).content,
-    fallback: response.headers.get("Halfopen-Fallback"),
-    probe: response.headers.has("Halfopen-Probe"),
-    replica: response.headers.get("Halfopen-Replica") ?? "",
-    milliseconds: performance.now() - started,
-  };
+export function greet() {
+  const plainly = () => send("greeting", {});
+  // Requests with no credentials have six connections of their own, though a proxy may turn them away.
+  const answer = ++greetings > MOST_GREETINGS ? send("greeting", { credentials: "omit" }).catch(plainly) : plainly();
+  return answer.finally(() => greetings--);
 }
-
-/**
- * A change that timed out may yet be waiting in somebody's socket.
- * @param {string} message
- */
-const withDoubt = (message) => (message.endsWith(TIMED_OUT) ? `${message}; the change may still take effect` : message);
 
 /**
  * Makes a change, and asks for the token if it turns out to need one.
- * @param {"state" | "traffic" | "breaker"} what
+ * @param {string} what
  * @param {Fields | null} fields null goes back to the start-up settings
- * @returns {Promise<NotReached[]>}
+ * @param {string | null} [lease] given, it is made only if what that names is still in force
  */
-export async function change(what, fields) {
-  const request = () =>
-    send(`api/${what}`, {
-      method: fields ? "PUT" : "DELETE",
-      body: fields && JSON.stringify(fields),
-      headers: authorization(),
-      signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS),
-      // The tour puts things back while its tab closes.
-      keepalive: true,
-    });
-  try {
-    let response = await request();
-    for (let tries = 0; response.status === 401 && (await askForToken(tries)); tries++) response = await request();
-    /** @type {NotReached[]} */
-    const missed = (await bodyOf(response)).not_reached ?? [];
-    return missed.map(({ replica, error }) => ({ replica, error: withDoubt(error) }));
-  } catch (error) {
-    throw error instanceof CallFailed ? new CallFailed(withDoubt(error.message), error.status) : error;
+export async function change(what, fields, lease) {
+  for (let tries = 0; ; tries++) {
+    const headers = { ...authorization(), ...(lease && { "Halfopen-Lease": lease }) };
+    try {
+      return await send(what, { method: fields ? "PUT" : "DELETE", body: fields && JSON.stringify(fields), headers, signal: AbortSignal.timeout(CHANGE_TIMEOUT_MS) });
+    } catch (error) {
+      if (/** @type {Failure} */ (error).status !== 401) throw error;
+      await askForToken(tries);
+    }
   }
 }

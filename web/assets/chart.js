@@ -78,7 +78,7 @@ function waits(strip, seconds, now) {
     return `${joins ? "L" : "M"}${strip.x(time + 0.4)} ${strip.top + strip.height * (1 - mean / most)}h0.01`;
   });
   const latest = means.findLast(({ time }) => time + 1 <= now);
-  const title = `Mean wait, refusals included${latest ? `: lately ${count(latest.mean)} ms` : ", ms"}`;
+  const title = `Mean wait, with refusals${latest ? `: lately ${count(latest.mean)} ms` : ", ms"}`;
   return [...frame(strip, title, [0, most]), svg("path", { class: "latency", d: steps.join("") })];
 }
 

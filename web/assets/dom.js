@@ -12,6 +12,9 @@ export function byId(id) {
   return element;
 }
 
+/** @type {(id: string, listener: (button: HTMLElement) => void) => void} */
+export const onClick = (id, listener) => byId(id).addEventListener("click", () => listener(byId(id)));
+
 /**
  * Leaves unchanged text alone, so that it is not announced again and a selection survives.
  * @param {string} id

@@ -1,16 +1,15 @@
 // In words: why the breaker is as it is, and what it will do next under the policy in force.
 
 import { count, lasting, secondsSince, span } from "./dom.js";
+import { live, ownRow } from "./live.js";
 
-/** @import { BreakerSetting, Replica, Status, Transition } from "./api.js" */
-/** @import { Live } from "./live.js" */
-/** @import { Playback } from "./playback.js" */
+/** @import { BreakerSetting, Replica, Transition } from "./api.js" */
 
 /** A half-open that outlasts this is a trial, and no longer one probe among many. */
 const LONGEST_PROBE_SECONDS = 2;
 
 /** @param {Transition | undefined} transition */
-export const isForced = (transition) => transition?.reason.startsWith("forced") ?? false;
+export const isForced = (transition) => transition?.cause === "forced-open" || transition?.cause === "forced-closed";
 
 /**
  * @param {BreakerSetting} setting
@@ -45,50 +44,36 @@ function whileOnTrial(own) {
   return `Now ${calls} through, on trial.`;
 }
 
-/**
- * @param {Transition} shown
- * @param {Replica | undefined} own
- * @param {Status} status
- */
-function whyItOpened(shown, own, status) {
-  const opened = shown.from === "closed" ? shown : own?.breaker?.opened;
-  if (!opened || isForced(opened)) return "";
-  const age = secondsSince(opened.at, status);
-  return `It opened ${age >= 2 ? `${span(age)} ago ` : ""}because ${opened.reason}.`;
-}
-
-/**
- * @param {Playback} playback
- * @param {Live} live
- */
-export function explain({ shown, isBehind }, { status, setting, own, lost }) {
-  if (!shown || !status || !setting) return lost ? "greeting-service is unreachable; the page will pick up again as soon as it is back." : "";
+/** @param {Transition | undefined} shown */
+export function explain(shown) {
+  const [status, own] = [live.status, ownRow()];
+  if (!shown || !status) return live.lost ? "greeting-service is unreachable; the page will pick up again as soon as it is back." : "";
+  const setting = status.breaker;
   if (isForced(shown)) {
     const effect = shown.state === "open" ? "every greeting falls back, and no probe is sent" : "every greeting calls name-service, however many fail";
     return `It is ${shown.reason}${lasting(setting.seconds_left) || " until it is reset"}: ${effect}.`;
   }
-  // The status may be a transition or two behind the websocket, and the diagram behind both.
-  const current = !isBehind && own?.breaker?.entered.seq === shown.seq ? own : undefined;
+  // The status may be a transition or two behind the websocket.
+  const current = own?.breaker?.entered.seq === shown.seq ? own : undefined;
   if (shown.state === "closed") {
     if (setting.policy === "none") return `There is no breaker: every greeting calls name-service, and waits up to ${setting.timeout} for it.`;
-    const recovered = shown.from === "half-open" && shown.reason !== "reset";
+    const recovered = shown.cause === "probes-succeeded" || shown.cause === "keeping-up";
     return `${recovered ? `It closed because ${shown.reason}` : "Every greeting calls name-service"}. ${whatOpensIt(setting, current?.breaker?.failures_in_a_row ?? 0)}`;
   }
-  const why = whyItOpened(shown, own, status);
+  const opened = shown.from === "closed" ? shown : own?.breaker?.opened;
+  const age = opened ? secondsSince(opened.at, status) : 0;
+  const why = opened && !isForced(opened) ? `It opened ${age >= 2 ? `${span(age)} ago ` : ""}because ${opened.reason}.` : "";
   // Under traffic the default policy probes too often for a sentence on each state to be read.
   const probesOften = status.traffic.rate && setting.policy === "adaptive" && secondsSince(shown.at, status) < LONGEST_PROBE_SECONDS;
   if (probesOften) return `${why} Most greetings fall back at once, while probes try name-service.`;
-  if (shown.state === "open") return `${why} ${whileOpen(current)}`;
-  return `${why} ${isBehind ? "A greeting went through as a probe, to try name-service." : whileOnTrial(current)}`;
+  return `${why} ${shown.state === "open" ? whileOpen(current) : whileOnTrial(current)}`;
 }
 
-/**
- * What to try first.
- * @param {Live} live
- */
-export function firstSteps({ setting, status }) {
+/** What to try first. */
+export function firstSteps() {
+  const setting = live.status?.breaker;
   const invoke = "Press Invoke to get a greeting.";
-  if (!setting || status?.traffic.rate) return invoke;
+  if (!setting || live.status?.traffic.rate) return invoke;
   if (setting.mode !== "auto") return `${invoke} The breaker is forced ${setting.mode}, and stays so whatever name-service does.`;
   const breakIt = `${invoke} Then press Toggle to break name-service`;
   const closeIt = `Toggle back, wait ${setting.wait} and invoke ${times(setting.probes)} to close it.`;

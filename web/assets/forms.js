@@ -1,168 +1,126 @@
-// The forms for the breaker, the fault and the traffic.
+// The forms for the breaker, the fault and the traffic. The breaker's shows what is in force wherever the
+// user has not typed, and sends only what they have.
 
-import { CallFailed, change } from "./api.js";
-import { byId, count, html, lasting, setChildren, setText } from "./dom.js";
-import { isSingledOut, nameReplicas, switchRow } from "./live.js";
+import { inTurn, press } from "./actions.js";
+import { change } from "./api.js";
+import { byId, count, html, lasting, onClick, setChildren, setText } from "./dom.js";
+import { live, replicasOf, switchRow } from "./live.js";
 
-/** @import { Actions } from "./actions.js" */
-/** @import { BreakerSetting, Fields, Status } from "./api.js" */
-/** @import { Live } from "./live.js" */
+/** @import { BreakerSetting, Failure, Fields } from "./api.js" */
 
-/** @type {Record<string, Record<string, string>>} the fields that each fault takes, with their first values */
-const FAULT_FIELDS = {
-  ok: {},
-  fail: { for: "" },
-  flaky: { rate: "30%", for: "" },
-  slow: { delay: "600ms", rate: "100%", for: "" },
-  hang: { rate: "100%", for: "" },
-  overload: { capacity: "100", queue: "in-turn", for: "" },
-  crash: { for: "" },
-};
+const fieldById = (/** @type {string} */ id) => /** @type {HTMLInputElement} */ (byId(id));
+const fieldsOf = (/** @type {string} */ id) => /** @type {HTMLInputElement[]} */ ([...byId(id).querySelectorAll("input, select")]);
 
-/** @type {Record<string, string[]>} */
-const POLICY_FIELDS = {
-  classic: ["failures", "wait", "probes"],
-  "failure-rate": ["failure-rate", "window", "min-calls", "slow-call", "wait", "probes"],
-};
+/** @type {Map<string, string>} what has been typed in the breaker's form, and not yet set */
+const typed = new Map();
 
-const formById = (/** @type {string} */ id) => /** @type {HTMLFormElement} */ (byId(id));
-const selectById = (/** @type {string} */ id) => /** @type {HTMLSelectElement} */ (byId(id));
-
-/**
- * The fields that would bring this setting about.
- * @param {BreakerSetting} setting
- * @returns {Fields}
- */
-export function changeableIn(setting) {
-  return Object.fromEntries(["mode", "policy", ...(POLICY_FIELDS[setting.policy] ?? [])].map((name) => [name, setting[name]]));
-}
-
-/**
- * @param {HTMLInputElement | HTMLSelectElement} field
- * @param {boolean} offered
- */
+/** @type {(field: HTMLInputElement, offered: boolean) => void} */
 function offer(field, offered) {
   field.disabled = !offered;
   field.parentElement?.toggleAttribute("hidden", !offered);
 }
 
-function showFaultFields() {
-  const fault = selectById("fault").value;
-  const fields = FAULT_FIELDS[fault] ?? {};
-  for (const input of /** @type {NodeListOf<HTMLInputElement>} */ (byId("fault-form").querySelectorAll("input, [name=queue]"))) {
-    input.value = fields[input.name] ?? "";
-    offer(input, input.name in fields);
-    // Elsewhere a crash ends with the restart.
-    if (input.name === "for") input.placeholder = fault === "crash" ? "only in a cluster" : "no limit";
-  }
-  offerReplicas();
-}
-
-function offerReplicas() {
-  const replica = selectById("fault-replica");
-  offer(replica, replica.length > 2 && selectById("fault").value !== "ok");
-}
-
-/** @param {BreakerSetting | null} setting in force */
-function showPolicyFields(setting) {
-  const policy = selectById("policy").value;
-  for (const input of byId("breaker-form").querySelectorAll("input")) {
-    if (input.name === "for") continue;
-    input.value = setting?.policy === policy ? String(setting[input.name] ?? "") : "";
-    input.placeholder = input.value || "default";
-    offer(input, POLICY_FIELDS[policy]?.includes(input.name) ?? false);
-  }
-}
-
-/**
- * The service's message starts with the field's name in JSON. This marks that field, and puts its label there.
- * @param {HTMLFormElement} form
- * @param {Error} error
- */
-function blameField(form, error) {
-  const name = error.message.split(" ", 1)[0] ?? "";
-  const field = form.elements.namedItem(name);
-  if (!(error instanceof CallFailed && error.status === 400 && field instanceof HTMLElement)) return error;
-  field.ariaInvalid = "true";
-  field.focus();
-  return new Error(`“${field.parentElement?.firstChild?.textContent?.trim()}”${error.message.slice(name.length)}`);
-}
-
-/**
- * @param {Live} live
- * @param {Actions} actions
- */
-export function wireForms(live, actions) {
-  /** @type {(id: string, what: Parameters<typeof change>[0], ifBlank?: Fields) => void} */
-  const onSubmit = (id, what, ifBlank) => {
-    const form = formById(`${id}-form`);
-    const unmark = () => form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
-    form.addEventListener("input", unmark);
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      unmark();
-      const filledIn = Object.fromEntries([...new FormData(form)].filter(([, value]) => String(value).trim()));
-      actions.change(event.submitter ?? form, `${id}-error`, () => change(what, { ...ifBlank, ...filledIn }).catch((error) => Promise.reject(blameField(form, error))));
-    });
+/** @type {(id: string, what: string, fields: () => Fields, done?: (sent: Fields) => void) => void} */
+function wire(id, what, fields, done) {
+  const form = /** @type {HTMLFormElement} */ (byId(`${id}-form`));
+  const forgive = () => {
+    form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
+    setText(`${id}-error`, "");
   };
-  onSubmit("breaker", "breaker", { for: "none" });
-  onSubmit("fault", "state");
-  onSubmit("traffic", "traffic");
-
-  const [reset, stop] = [byId("reset-breaker"), byId("stop-traffic")];
-  reset.addEventListener("click", () =>
-    actions.change(reset, "breaker-error", () => {
-      filledFrom = "";
-      return change("breaker", null);
-    }),
-  );
-  stop.addEventListener("click", () => actions.change(stop, "traffic-error", () => change("traffic", { rate: 0 })));
-
-  byId("policy").addEventListener("change", () => showPolicyFields(live.setting));
-  byId("fault").addEventListener("change", showFaultFields);
-  showPolicyFields(null);
-  showFaultFields();
+  /** @type {(failure: Failure) => never} It marks the field at fault, and calls it by its label. */
+  const blame = (failure) => {
+    const field = form.elements.namedItem(failure.field ?? "");
+    if (!(field instanceof HTMLElement)) throw failure;
+    field.ariaInvalid = "true";
+    field.focus();
+    throw Object.assign(failure, { message: `“${field.parentElement?.firstChild?.textContent?.trim()}” ${failure.problem}` });
+  };
+  form.addEventListener("input", forgive);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    forgive();
+    const sent = fields();
+    press(event.submitter ?? form, `${id}-error`, inTurn(() => change(what, sent).then((answer) => (done?.(sent), answer), blame)));
+  });
 }
 
-/** The setting that the breaker's form was last filled from. It is left to the user until that changes. */
-let filledFrom = "";
+const filledIn = (/** @type {string} */ id) => () => Object.fromEntries(fieldsOf(id).filter(({ disabled, value }) => !disabled && value.trim()).map(({ name, value }) => [name, value]));
 
-/** @param {BreakerSetting | null} setting */
+/** An emptied box stands for its default. */
+const typedIn = () => Object.fromEntries(fieldsOf("breaker-form").filter(({ name }) => typed.has(name)).map(({ name, value, placeholder }) => [name, value.trim() || placeholder]));
+
+wire("fault", "state", filledIn("fault-form"));
+wire("traffic", "traffic", filledIn("traffic-form"));
+// What was typed while the change was on its way is kept.
+wire("breaker", "breaker", typedIn, (sent) => JSON.stringify(sent) === JSON.stringify(typedIn()) && typed.clear());
+onClick("stop-traffic", (button) => press(button, "traffic-error", inTurn(() => change("traffic", { rate: 0 }))));
+onClick("reset-breaker", (button) => {
+  typed.clear();
+  press(button, "breaker-error", inTurn(() => change("breaker", null)));
+});
+byId("breaker-form").addEventListener("input", ({ target }) => {
+  const { name, value } = /** @type {HTMLInputElement} */ (target);
+  if (name === "policy") for (const field of fieldsOf("policy-fields")) typed.delete(field.name);
+  // A policy's own setting keeps that policy on the form, whatever comes into force meanwhile.
+  if (name !== "mode" && name !== "for") typed.set("policy", fieldById("policy").value);
+  typed.set(name, value);
+  drawForms();
+});
+byId("fault").addEventListener("change", drawForms);
+
+/** @param {BreakerSetting} setting */
 function drawBreakerForm(setting) {
-  if (!setting) return setText("breaker-now", "");
-  const forced = setting.mode === "auto" ? "" : `, forced ${setting.mode}`;
-  setText("breaker-now", `Now: ${setting.policy}${forced}${setting.changed ? lasting(setting.seconds_left) || ", until reset" : ", as started"}`);
+  const policy = typed.get("policy") ?? setting.policy;
+  const box = (/** @type {[string, string, string?]} */ [name, placeholder, title = ""]) =>
+    html("label", { title }, name.replace("-", " ").replace(/^./, (letter) => letter.toUpperCase()), html("input", { name, placeholder, autocomplete: "off" }));
+  if (byId("policy-fields").dataset.policy !== policy) byId("policy-fields").replaceChildren(...(live.fields?.policies[policy] ?? []).map(box));
+  byId("policy-fields").dataset.policy = policy;
 
-  const inForce = JSON.stringify(changeableIn(setting));
-  if (inForce === filledFrom) return;
-  filledFrom = inForce;
-  selectById("policy").value = setting.policy;
-  selectById("mode").value = setting.mode;
-  showPolicyFields(setting);
-}
-
-/** @param {Status | null} status */
-function describeFault(status) {
-  const row = switchRow(status);
-  if (!row?.switch) return "";
-  const { fault, seconds_left } = row.switch;
-  const only = isSingledOut(row) ? ` on ${row.name}` : "";
-  const end = row.state === "crash" && seconds_left === null ? ". It exits at the next call, and its restart ends the fault" : lasting(seconds_left);
-  return `Now: ${fault}${only}${end}`;
-}
-
-/** @param {Live} live */
-export function drawForms({ status, setting }) {
-  drawBreakerForm(setting);
-
-  setText("fault-now", describeFault(status));
-  if (status) {
-    const options = nameReplicas(status).map(({ name }) => html("option", { value: name }, name));
-    setChildren(byId("fault-replica"), [html("option", { value: "" }, "all"), ...options]);
-    offerReplicas();
+  const left = Math.ceil(setting.seconds_left ?? 0);
+  /** @type {Fields} */
+  const inForce = { ...(policy === setting.policy && setting), mode: setting.mode, for: left ? `${Math.floor(left / 60)}m${left % 60}s`.replace(/^0m/, "") : "" };
+  for (const field of fieldsOf("breaker-form").filter(({ name }) => !typed.has(name))) {
+    // A countdown would take away the selection of someone who is about to type.
+    if (field.name !== "for" || field !== document.activeElement) field.value = String(inForce[field.name] ?? field.placeholder);
   }
+}
 
-  const traffic = status?.traffic;
+function drawFaultForm() {
+  const [fault, parameters] = [fieldById("fault").value, byId("fault-fields")];
+  const defaults = new Map((live.fields?.faults[fault] ?? []).map(([name, value]) => [name, value]));
+  if (fault !== "ok") defaults.set("for", "");
+  for (const field of parameters.dataset.fault === fault ? [] : fieldsOf("fault-fields")) {
+    field.value = defaults.get(field.name) ?? "";
+    offer(field, defaults.has(field.name));
+  }
+  parameters.dataset.fault = fault;
+  // Elsewhere a crash ends with the restart.
+  fieldById("fault-for").placeholder = fault === "crash" ? "only in a cluster" : "no limit";
+
+  // One that is chosen stays on the list, so that its fault is never meant for all instead.
+  const chosen = fieldById("fault-replica").value;
+  const names = [...new Set(["", ...replicasOf("name").map(({ name }) => name), chosen])];
+  setChildren(byId("fault-replica"), names.map((value) => html("option", { value }, value || "all")));
+  if (fieldById("fault-replica").value !== chosen) fieldById("fault-replica").value = chosen;
+  offer(fieldById("fault-replica"), names.length > 2 && fault !== "ok");
+}
+
+function describeFault() {
+  const row = switchRow();
+  if (!row?.switch) return "";
+  const { fault, replica, seconds_left } = row.switch;
+  const end = row.state === "crash" && seconds_left === null ? ". It exits at the next call, and its restart ends the fault" : lasting(seconds_left);
+  return `Now: ${fault}${row.state === "ok" ? "" : `${replica ? ` on ${row.name}` : ""}${end}`}`;
+}
+
+export function drawForms() {
+  const { breaker, traffic, breakers_differ } = live.status ?? {};
+  if (live.fields) drawFaultForm();
+  if (live.fields && breaker) drawBreakerForm(breaker);
+  const forced = breaker?.mode === "auto" ? "" : `, forced ${breaker?.mode}`;
+  setText("breaker-now", breaker ? `Now: ${breaker.policy}${forced}${breaker.changed ? lasting(breaker.seconds_left) || ", until reset" : ", as started"}` : "");
+  setText("breaker-problem", breakers_differ ? "The replicas' settings differ. Set or Reset reaches them all." : "");
+  setText("fault-now", describeFault());
   const sending = traffic?.rate && `Sending ${count(traffic.rate)} a second${lasting(traffic.seconds_left)}`;
   setText("traffic-now", sending || (traffic ? "Off. Overload shows only under traffic." : ""));
   setText("traffic-problem", traffic?.problem ?? "");

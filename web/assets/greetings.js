@@ -1,13 +1,15 @@
 // The greetings that the user asked for. The latest is under the button too, where a small screen shows it.
 
+import { afterChanges } from "./actions.js";
+import { greet } from "./api.js";
 import { badge, byId, count, html, setText } from "./dom.js";
-
-/** @import { Greeting } from "./api.js" */
+import { live } from "./live.js";
 
 const ROWS_KEPT = 50;
 
-/** @type {Record<string, [tone: string, reach: string, why: string]>} */
-const FALLBACKS = {
+/** @type {Record<string, [tone: string, reach: string, why: string]>} by the reason for the fallback */
+const ENDINGS = {
+  none: ["ok", "Reached name-service", "A real name"],
   error: ["fault", "Sent, failed", "The call to name-service failed"],
   timeout: ["fault", "Sent, timed out", "name-service did not answer in time"],
   open: ["half-open", "Not sent", "The breaker was open, so name-service was spared"],
@@ -16,33 +18,30 @@ const FALLBACKS = {
 
 let asked = 0;
 
-/** Shows a greeting as waiting, and gives the ways to end it. */
-export function addGreeting() {
-  const number = ++asked;
-  const row = html("li");
-  /** @type {(content: string, tone: string, reach: string, ...details: string[]) => void} */
+export function askForAGreeting() {
+  const [number, row] = [++asked, html("li")];
+  /** @type {(content: string, tone: string, reach: string, ...details: unknown[]) => void} */
   const show = (content, tone, reach, ...details) => {
-    row.replaceChildren(html("div", {}, html("strong", {}, content), badge(tone, reach)), html("small", {}, [`No. ${number}`, ...details].join(" · ")));
+    row.replaceChildren(html("div", {}, html("strong", {}, content), badge(tone, reach)), html("small", {}, [`No. ${number}`, ...details].filter(Boolean).join(" · ")));
     if (number !== asked) return;
     byId("invoke-hint").dataset.state = tone;
     setText("invoke-hint", `${number}. ${content}`);
   };
-
   show("Waiting…", "unknown", "Asked");
   byId("replies").prepend(row);
   byId("replies").children[ROWS_KEPT]?.remove();
   byId("replies-log").scrollTop = 0;
 
-  return {
-    /** @param {Greeting} greeting */
-    answered({ content, fallback, probe, replica, milliseconds }) {
-      const [tone, reach, why] = fallback ? (FALLBACKS[fallback] ?? ["fault", "Fell back", fallback]) : ["ok", "Reached name-service", "A real name"];
-      row.setAttribute("title", `Answered by ${replica}`);
-      show(content, tone, reach, ...(probe ? ["A probe"] : []), why, `${count(milliseconds)} ms`);
-    },
-    /** @param {Error} error */
-    failed(error) {
-      show("No greeting", "fault", "No answer", error.message);
-    },
-  };
+  return afterChanges(async () => {
+    const started = performance.now();
+    const { body, headers } = await greet();
+    const [tone, reach, why] = ENDINGS[headers.get("Halfopen-Fallback") ?? "none"] ?? ["fault", "Fell back", ""];
+    show(body.content, tone, reach, headers.has("Halfopen-Probe") && "A probe", why, `${count(performance.now() - started)} ms`, fromAnother(headers));
+  }).catch(({ message }) => show("No greeting", "fault", "No answer", message));
+}
+
+/** @param {Headers} headers */
+export function fromAnother(headers) {
+  const replica = headers.get("Halfopen-Replica");
+  return live.status && replica !== live.status.answered_by ? `from another replica, ${replica}` : "";
 }

@@ -1,115 +1,88 @@
 // What is known right now, from the websocket and from /api/status. What cannot be confirmed is
-// forgotten, so the page never shows a stale state.
+// forgotten, so the page never shows a stale state. Behind a balancer, it keeps to one replica's account.
 
-import { readDeployment } from "./api.js";
+import { read } from "./api.js";
 
-/** @import { BreakerSetting, Replica, Status, Transition } from "./api.js" */
+/** @import { Status, Transition } from "./api.js" */
 
 const POLL_MS = 500;
 const TRANSITIONS_KEPT = 50;
-const POLLS_TO_CONNECT = 4;
+const MOST_STRAYS = 10;
 
-/** @param {Status | null} status */
-export const nameReplicas = (status) => status?.replicas.filter(({ service }) => service === "name-service") ?? [];
+export const live = {
+  status: /** @type {Status | null} */ (null),
+  /** Each policy's and each fault's fields: a name, a default, and perhaps what it is for. */
+  fields: /** @type {Record<"policies" | "faults", Record<string, [string, string, string?][]>> | undefined} */ (undefined),
+  /** From the open websocket, oldest first, and when the last came. */
+  heard: /** @type {Transition[]} */ ([]),
+  heardAt: 0,
+  /** Whether the last try to reach the service failed. */
+  lost: false,
+  /** In a row, that the service has answered and its websocket has not. */
+  pollsUnheard: 0,
+  onChange() {},
+};
 
-/**
- * The row that speaks for name-service: one with a fault, if any has.
- * @param {Status | null} status
- */
-export function switchRow(status) {
-  const reporting = nameReplicas(status).filter((replica) => replica.switch);
+/** @type {WebSocket | null} */
+let socket = null;
+let [asked, shown, strays] = [0, 0, 0];
+
+export const replicasOf = (/** @type {"greeting" | "name"} */ kind) => live.status?.replicas.filter(({ service }) => service === `${kind}-service`) ?? [];
+
+/** The row of the replica whose breaker is shown. */
+export const ownRow = () => replicasOf("greeting").find(({ name }) => name === live.status?.answered_by);
+
+/** The row that speaks for name-service: one with a fault, if any has. */
+export function switchRow() {
+  const reporting = replicasOf("name").filter((replica) => replica.switch);
   return reporting.find((replica) => replica.state !== "ok") ?? reporting[0];
 }
 
-/**
- * Whether it has a fault that is meant for it alone.
- * @param {Replica} replica
- */
-export const isSingledOut = (replica) => replica.state !== "ok" && Boolean(replica.switch?.line.includes("replica="));
+/** Oldest first; the last is the present state. */
+export function transitions() {
+  const known = live.status?.transitions ?? [];
+  const latest = known.at(-1);
+  const isNews = (/** @type {Transition} */ { replica, seq, at }) =>
+    !latest || (replica === live.status?.answered_by && seq > latest.seq && Date.parse(at) >= Date.parse(latest.at));
+  return [...known, ...live.heard.filter(isNews)].slice(-TRANSITIONS_KEPT);
+}
 
-export class Live {
-  /** @type {Status | null} */
-  status = null;
-  /** @type {BreakerSetting | null} */
-  setting = null;
-  /** @type {Transition[]} from the open websocket, oldest first */
-  heard = [];
-  /** Whether the last try to reach the service failed. */
-  lost = false;
-  /** @type {WebSocket | null} */
-  #socket = null;
-  #latestRequest = 0;
-  #pollsUnheard = 0;
-  #onChange;
+export async function refresh() {
+  const [request, heardFrom] = [++asked, live.heard[0]?.replica];
+  const bodyOf = async (/** @type {string} */ path) => (await read(path).catch(() => null))?.body;
+  /** @type {Status | undefined} */
+  const status = await bodyOf(`status?replica=${encodeURIComponent(heardFrom ?? live.status?.answered_by ?? "")}`);
+  live.fields ??= status && (await bodyOf("fields"));
+  // A replica with no peers cannot pass the question on, so ours gets a few more turns.
+  const isStray = heardFrom && status?.replicas.every(({ name }) => name !== heardFrom);
+  // An answer that was overtaken may be from before the user's last change.
+  if (request < shown || (isStray && ++strays < MOST_STRAYS)) return;
+  [shown, strays, live.status, live.lost] = [request, 0, status ?? null, !status];
+  // A websocket to a frozen server stays open and says nothing.
+  if (!status || (heardFrom && heardFrom !== status.answered_by)) disconnect();
+  live.onChange();
+}
 
-  /** @param {() => void} onChange */
-  constructor(onChange) {
-    this.#onChange = onChange;
-  }
+function connect() {
+  socket = new WebSocket(new URL("api/cb-state", location.href).href.replace("http", "ws"));
+  socket.onmessage = ({ data }) => {
+    [live.heard, live.heardAt] = [[...live.heard.slice(1 - TRANSITIONS_KEPT), JSON.parse(data)], performance.now()];
+    live.onChange();
+  };
+  socket.onclose = disconnect;
+}
 
-  async run() {
-    for (;;) {
-      if (!this.#socket) this.#connect();
-      if (!document.hidden) await this.refresh();
-      this.#pollsUnheard = this.heard.length || this.lost ? 0 : this.#pollsUnheard + 1;
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    }
-  }
+function disconnect() {
+  if (socket) socket.onmessage = socket.onclose = null;
+  socket?.close();
+  [socket, live.heard] = [null, []];
+}
 
-  async refresh() {
-    const request = ++this.#latestRequest;
-    const [status, setting] = await readDeployment().catch(() => [null, null]);
-    // An answer that was overtaken may be from before the user's last change.
-    if (request !== this.#latestRequest) return;
-    this.status = status;
-    this.setting = setting;
-    this.lost = !status;
-    // A websocket to a frozen server stays open and says nothing.
-    if (!status) this.#disconnect();
-    this.#onChange();
-  }
-
-  /** @returns {Transition[]} oldest first; the last is the present state */
-  get transitions() {
-    const known = this.status?.transitions ?? [];
-    const latest = known.at(-1);
-    const isNews = (/** @type {Transition} */ heard) => !latest || (heard.seq > latest.seq && Date.parse(heard.at) >= Date.parse(latest.at));
-    return [...known, ...this.heard.filter(isNews)];
-  }
-
-  /** The row of the replica that serves this page. */
-  get own() {
-    return this.status?.replicas.find((replica) => replica.breaker && replica.name === this.status?.answered_by);
-  }
-
-  /** Whether the service answers but its websocket does not, as behind some proxies. */
-  get onlyPolling() {
-    return !this.heard.length && this.#pollsUnheard >= POLLS_TO_CONNECT;
-  }
-
-  /** How many replicas cannot be reached. */
-  get unreachable() {
-    return this.status?.replicas.filter(({ reachable }) => !reachable).length ?? Infinity;
-  }
-
-  #connect() {
-    const url = new URL("api/cb-state", location.href);
-    url.protocol = url.protocol.replace("http", "ws");
-    this.#socket = new WebSocket(url);
-    this.#socket.onmessage = (message) => {
-      this.heard = [...this.heard.slice(1 - TRANSITIONS_KEPT), JSON.parse(message.data)];
-      this.#onChange();
-    };
-    this.#socket.onclose = () => {
-      this.#disconnect();
-      this.#onChange();
-    };
-  }
-
-  #disconnect() {
-    if (this.#socket) this.#socket.onmessage = this.#socket.onclose = null;
-    this.#socket?.close();
-    this.#socket = null;
-    this.heard = [];
+export async function follow() {
+  for (;;) {
+    if (!socket) connect();
+    if (!document.hidden) await refresh();
+    live.pollsUnheard = live.heard.length || live.lost ? 0 : live.pollsUnheard + 1;
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

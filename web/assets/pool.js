@@ -1,50 +1,43 @@
 // name-service in the diagram: its condition, and where there are several replicas, each one with its share of calls.
 
+import { inTurn, press } from "./actions.js";
 import { change } from "./api.js";
 import { badge, byId, html, setChildren, setText, svg } from "./dom.js";
-import { isSingledOut, nameReplicas, switchRow } from "./live.js";
+import { live, replicasOf, switchRow } from "./live.js";
 
-/** @import { Actions } from "./actions.js" */
 /** @import { Replica } from "./api.js" */
-/** @import { Live } from "./live.js" */
 
-/**
- * @param {Replica} replica
- * @returns {{tone: string, text: string}}
- */
+/** @param {Replica} replica */
 export function conditionOf({ switch: position, reachable, state }) {
   if (position) return { tone: state === "ok" ? "ok" : "fault", text: position.fault };
   return reachable ? { tone: "unknown", text: "no report" } : { tone: "fault", text: "unreachable" };
 }
 
-/**
- * name-service as a whole.
- * @param {Live} live
- */
-export function conditionOfAll({ status }) {
-  const replicas = nameReplicas(status);
-  const speaker = switchRow(status) ?? replicas.find(({ reachable }) => reachable) ?? replicas[0];
+/** name-service as a whole. */
+export function conditionOfAll() {
+  const speaker = switchRow() ?? replicasOf("name").find(({ reachable }) => reachable);
   if (speaker) return conditionOf(speaker);
-  return status ? { tone: "fault", text: "unreachable" } : { tone: "unknown", text: "unknown" };
+  return live.status ? { tone: "fault", text: "unreachable" } : { tone: "unknown", text: "unknown" };
 }
 
 /** @param {Replica} replica */
-function setAside({ balancing }) {
+function setAside({ balancing, state }) {
   if (!balancing?.set_aside_by) return "";
   const by = balancing.callers > 1 ? ` by ${balancing.set_aside_by} of ${balancing.callers} callers` : "";
-  return html("small", {}, `Set aside${by}${balancing.reason ? `: ${balancing.reason}` : ""}`);
+  return html("small", {}, `Set aside${by}: ${state === "ok" ? "it waits for a call to try it again" : balancing.reason}`);
 }
 
 /** @param {Replica} replica */
-function buttonText(replica) {
-  if (replica.state !== "ok" && !isSingledOut(replica)) return ["Mend all"];
-  return [replica.state === "ok" ? "Break" : "Mend", html("span", { class: "unseen" }, ` ${replica.name}`)];
+function buttonText({ name, state, switch: position }) {
+  if (state !== "ok" && !position?.replica) return ["Mend all"];
+  // There is one switch, so breaking this replica mends any other.
+  const breakIt = switchRow()?.state === "ok" ? "Break" : "Break only this";
+  return [state === "ok" ? breakIt : "Mend", html("span", { class: "unseen" }, ` ${name}`)];
 }
 
 /** @param {Replica} replica */
 function item(replica) {
-  const { name, balancing } = replica;
-  const { tone, text } = conditionOf(replica);
+  const [{ name, balancing }, { tone, text }] = [replica, conditionOf(replica)];
   const share = `${Math.round((balancing?.share ?? 0) * 100)}%`;
   return html(
     "li",
@@ -57,10 +50,8 @@ function item(replica) {
   );
 }
 
-/** @param {Live} live */
-export function drawPool(live) {
-  const { tone, text } = conditionOfAll(live);
-  const replicas = nameReplicas(live.status);
+export function drawPool() {
+  const [{ tone, text }, replicas] = [conditionOfAll(), replicasOf("name")];
   const several = replicas.length > 1;
   byId("name-node").dataset.state = tone;
   setText("name-title", several ? `name-service, ${replicas.length} replicas` : "name-service");
@@ -70,15 +61,9 @@ export function drawPool(live) {
   setChildren(byId("pool"), several ? replicas.map(item) : []);
 }
 
-/**
- * @param {Live} live
- * @param {Actions} actions
- */
-export function wirePool(live, actions) {
-  byId("pool").addEventListener("click", ({ target }) => {
-    const button = /** @type {Element} */ (target).closest("button");
-    const replica = nameReplicas(live.status).find(({ name }) => name === button?.value);
-    if (!button || !replica) return;
-    actions.change(button, "scenario-error", () => change("state", replica.state === "ok" ? { state: "fail", replica: replica.name } : { state: "ok" }));
-  });
-}
+byId("pool").addEventListener("click", ({ target }) => {
+  const button = /** @type {Element} */ (target).closest("button");
+  const replica = replicasOf("name").find(({ name }) => name === button?.value);
+  const fields = replica?.state === "ok" ? { state: "fail", replica: replica.name } : { state: "ok" };
+  if (button && replica) press(button, "scenario-error", inTurn(() => change("state", fields)));
+});

@@ -1,6 +1,7 @@
 // The table of every replica of both services.
 
 import { badge, byId, count, html, secondsSince, setChildren, setText, span } from "./dom.js";
+import { live, replicasOf } from "./live.js";
 import { conditionOf } from "./pool.js";
 
 /** @import { Breaker, Calls, Replica, Status } from "./api.js" */
@@ -30,7 +31,7 @@ function stateBadge(replica) {
  */
 function replicaRow(replica, status) {
   const { service, name, calls, breaker } = replica;
-  const notes = [service, breaker && name === status.answered_by && "this page", calls && !replica.ready && "not ready", calls && `up ${span(replica.uptime_seconds ?? 0)}`];
+  const notes = [service, breaker && name === status.answered_by && "in the diagram", calls && !replica.ready && "not ready", calls && `up ${span(replica.uptime_seconds ?? 0)}`];
   const heading = html("th", { scope: "row" }, name, html("small", {}, notes.filter(Boolean).join(" · ")));
   if (!calls) return html("tr", {}, heading, html("td", { colspan: 1 + FIGURES.length }, stateBadge(replica), html("small", {}, replica.error ?? "")));
 
@@ -46,14 +47,19 @@ function replicaRow(replica, status) {
   return html("tr", {}, heading, condition, ...FIGURES.map(([title, figure]) => html("td", { class: "number", "data-title": title }, figure(calls, breaker))));
 }
 
-/** @param {Status | null} status */
-export function drawReplicas(status) {
+function totals() {
+  const greeters = replicasOf("greeting");
+  const total = (/** @type {"asked" | "sent" | "spared"} */ figure) => count(greeters.reduce((sum, { calls }) => sum + (calls?.[figure] ?? 0), 0));
+  const silent = greeters.filter(({ calls }) => !calls).map(({ name }) => name);
+  const whose = `Since each replica started${silent.length ? `, and leaving out ${silent.join(", ")}` : ""}`;
+  return `${whose}: ${total("asked")} greetings asked for, ${total("sent")} sent on to name-service, ${total("spared")} spared it. Rates cover 10 s.`;
+}
+
+export function drawReplicas() {
+  const { status } = live;
   const titles = FIGURES.map(([title]) => html("th", { scope: "col", class: "number" }, title));
   setChildren(byId("replica-columns"), [html("tr", {}, html("th", { scope: "col" }, "Replica"), html("th", { scope: "col" }, "State"), ...titles)]);
   setChildren(byId("replicas"), status?.replicas.map((replica) => replicaRow(replica, status)) ?? []);
   setText("status-problem", status?.problem ? `Replicas may be missing: ${status.problem}` : "");
-  const total = (/** @type {"asked" | "sent" | "spared"} */ figure) =>
-    count(status?.replicas.reduce((sum, { breaker, calls }) => sum + (breaker && calls ? calls[figure] : 0), 0) ?? 0);
-  const spared = `Greetings asked for: ${total("asked")}. Sent on to name-service: ${total("sent")}. Spared it: ${total("spared")}. Rates cover 10 s.`;
-  setText("spared", status ? spared : "No replica can be reached.");
+  setText("spared", status ? totals() : "No replica can be reached.");
 }

@@ -6,13 +6,13 @@ let token = "";
 
 /**
  * Not in Authorization, which a proxy in front may need for a password of its own.
- * @returns {HeadersInit}
+ * @returns {Record<string, string>}
  */
 export const authorization = () => (token ? { "Halfopen-Token": token } : {});
 
 /**
+ * Fails if none is given.
  * @param {number} tries how many were typed for this change, and refused
- * @returns {Promise<boolean>} whether one was given
  */
 export async function askForToken(tries) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("token-dialog"));
@@ -22,5 +22,5 @@ export async function askForToken(tries) {
   dialog.showModal();
   await new Promise((closed) => dialog.addEventListener("close", closed, { once: true }));
   token = dialog.returnValue === "use" ? input.value.trim() : "";
-  return token !== "";
+  if (!token) throw new Error("Nothing was changed, since that needs the token.");
 }

@@ -34,12 +34,10 @@ pub const FILES: &[File] = &[
     asset!("greetings.js", "text/javascript"),
     asset!("live.js", "text/javascript"),
     asset!("main.js", "text/javascript"),
-    asset!("playback.js", "text/javascript"),
     asset!("pool.js", "text/javascript"),
     asset!("replicas.js", "text/javascript"),
     asset!("scenario.js", "text/javascript"),
     asset!("token.js", "text/javascript"),
     asset!("tour-steps.js", "text/javascript"),
     asset!("tour.js", "text/javascript"),
-    asset!("transitions.js", "text/javascript"),
 ];

@@ -60,7 +60,7 @@ test("a bad value is explained under its label, with an example, and changes not
     ["fault", { state: "overload", capacity: "lots" }, /^“Calls a second” .*\d/],
     ["traffic", { rate: "" }, /^“Per second” .*\d/],
     ["breaker", { policy: "classic", wait: "5" }, /^“Wait” .*\dm?s/],
-    ["breaker", { policy: "failure-rate", "min-calls": "0" }, /^“Min. calls” .*\d/],
+    ["breaker", { policy: "failure-rate", "min-calls": "0" }, /^“Min calls” .*\d/],
     ["breaker", { policy: "none", for: "ever" }, /^“For” .*\dm?s/],
   ]) {
     await submit(page, form, fields);

@@ -1,29 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { accessibilityViolations, applyFault, assertInView, demo, invoke, open, press, record, shows } from "./rig.js";
+import { accessibilityViolations, applyFault, assertInView, demo, invoke, open, press, shows } from "./rig.js";
+import { walkTheScenario } from "./walks.js";
 
 test("the scenario holds by clicking", async (t) => {
   const page = await open(t, (await demo(t)).url);
-  const ask = async (state) => {
-    await page.getByRole("button", { name: "cb-state" }).click();
-    await shows(page, "#cb-state-answer", `{"state":"${state}"}`);
-    await shows(page, "#state", new RegExp(`^${state}$`));
-    await shows(page, '#states [aria-current="true"]', new RegExp(`^${state}`, "i"));
-  };
-  await ask("closed");
-  const drawn = await record(page, "#state");
-  assert.match(await invoke(page), /Hello, World!Reached name-service/);
-  await page.getByRole("button", { name: "Toggle OK" }).click();
-  assert.match(await invoke(page), /Hello, Fallback!Sent, failed/);
-  await ask("open");
-  await shows(page, "#why", /It opened .*because a call failed/);
-  await page.getByRole("button", { name: "Toggle Fail" }).click();
-  assert.match(await invoke(page), /Hello, World!.*A probe/);
-  await shows(page, "#cb-state-answer", "It was open when you asked");
-  await ask("closed");
-  assert.deepEqual(await drawn(), ["closed", "open", "half-open", "closed"]);
-  assert.doesNotMatch(await invoke(page), /probe/);
-  await shows(page, "#transitions li", "half-open to closed");
+  await walkTheScenario(page);
 });
 
 test("it works by keyboard alone, the three buttons first", async (t) => {
@@ -46,7 +28,7 @@ test("every fault can be picked, and is shown as typed", async (t) => {
     ["slow", { delay: ".5s" }, /delay=(500ms|0?.5s)/],
     ["slow", { delay: "2s", for: "90s" }, /slow delay=2s rate=1, for another \d+\ss/],
     ["overload", { queue: "shared" }, "overload capacity=100 queue=shared"],
-    ["overload", {}, /overload capacity=100$/],
+    ["overload", { queue: "in-turn" }, /overload capacity=100$/],
     ["fail", {}, "Now: fail"],
     ["hang", {}, "hang rate=1"],
   ]) {

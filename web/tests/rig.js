@@ -3,7 +3,10 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import net from "node:net";
+import { tmpdir } from "node:os";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
@@ -42,11 +45,37 @@ export const nameService = (t, address = "127.0.0.1:0") => start(t, "name-servic
 export const greetingService = (t, nameUrl, ...args) => start(t, "greeting-service", "--listen", "127.0.0.1:0", "--name-url", nameUrl, ...args);
 export const demo = (t, ...args) => start(t, "halfopen", "demo", "--port", "0", ...args);
 
+export async function until(what, holds) {
+  for (const givesUp = Date.now() + 30_000; !(await holds()); await new Promise((again) => setTimeout(again, 50))) {
+    assert.ok(Date.now() < givesUp, `gave up waiting until ${what}`);
+  }
+}
+
+export async function freeAddress() {
+  const server = net.createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return `127.0.0.1:${port}`;
+}
+
+/** HAProxy, which sends each request to the next of these addresses. */
+export async function roundRobin(t, addresses) {
+  const [folder, address] = [mkdtempSync(`${tmpdir()}/halfopen-`), await freeAddress()];
+  const servers = addresses.map((server, number) => `server s${number} ${server}\n`).join("");
+  const timeouts = ["connect", "client", "server"].map((kind) => `timeout ${kind} 1m\n`).join("");
+  writeFileSync(`${folder}/config`, `listen all\nbind ${address}\nmode http\nbalance roundrobin\noption redispatch 1\n${timeouts}${servers}`);
+  const proxy = spawn("haproxy", ["-db", "-f", `${folder}/config`], { stdio: "ignore", env: { PATH: `${process.env.PATH}:/usr/sbin` } });
+  t.after(() => (proxy.kill(), rmSync(folder, { recursive: true })));
+  await until("HAProxy answers", () => fetch(`http://${address}/livez`).catch(() => false));
+  return `http://${address}`;
+}
+
 /** Fails the test on a script error, a breach of the Content-Security-Policy or a request to elsewhere. */
 export async function open(t, url, options = {}) {
-  const context = await browser.newContext({ ignoreHTTPSErrors: true, ...options });
+  const context = await (options.browser ?? browser).newContext({ ignoreHTTPSErrors: true, ...options });
   const page = await context.newPage();
-  page.setDefaultTimeout(20_000);
+  page.setDefaultTimeout(Number(process.env.PATIENCE_MS ?? 20_000));
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
@@ -119,6 +148,34 @@ export async function assertInView(page, ...selectors) {
     const box = await page.locator(selector).boundingBox();
     assert.ok(box.x >= 0 && box.y >= 0 && box.x + box.width <= width && box.y + box.height <= height, `${selector} is at ${JSON.stringify(box)}`);
   }
+}
+
+/** Whether each is in the window, whole, with nothing on top of it. */
+export async function assertSeen(page, ...selectors) {
+  await assertInView(page, ...selectors);
+  for (const selector of selectors) {
+    const covers = await page.locator(selector).evaluate((element) => {
+      const { x, y, width, height } = element.getBoundingClientRect();
+      const points = [0.1, 0.5, 0.9].flatMap((across) => [0.1, 0.5, 0.9].map((down) => [x + across * width, y + down * height]));
+      return points.map((point) => document.elementFromPoint(...point)).find((top) => !element.contains(top))?.outerHTML.slice(0, 80);
+    });
+    assert.equal(covers, undefined, `${selector} is covered`);
+  }
+}
+
+/** Waits for that many more polls. */
+export async function polls(page, count) {
+  for (let poll = 0; poll < count; poll++) await page.waitForResponse(/api\/status/);
+}
+
+/** Past its opening, to the first step. */
+export async function takeTheTour(page) {
+  await shows(page, "#toggle-label", /^[A-Z]/);
+  await press(page, "Take the tour");
+  await settled(page);
+  if (!(await page.textContent("#tour-title")).startsWith("1 of")) await press(page, "Next");
+  await shows(page, "#tour-title", "1 of");
+  await settled(page);
 }
 
 export async function accessibilityViolations(page) {

@@ -150,7 +150,7 @@ test("a replica of either service that is not following its ConfigMap says why",
   const greeter = await demo(t);
   const status = await api(greeter, "status");
   for (const replica of status.replicas) (replica.breaker ?? replica.switch).problem = "cannot watch configmaps";
-  const page = await open(t, greeter.url, { prepare: (page) => page.route(/api\/status$/, (route) => route.fulfill({ json: status })) });
+  const page = await open(t, greeter.url, { prepare: (page) => page.route(/api\/status/, (route) => route.fulfill({ json: status })) });
   await shows(page, "#replicas tr", /name-service.*cannot watch configmaps/);
   await shows(page, "#replicas tr", /greeting-service.*cannot watch configmaps/);
 });

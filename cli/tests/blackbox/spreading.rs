@@ -125,3 +125,21 @@ async fn what_a_replica_passes_on_is_guarded_and_cannot_lock_the_switch() {
     let greeter = Program::greeter(&names.url, "").await;
     assert_eq!(greeter.get("/api/state?state=ok").await.json()["state"], "ok");
 }
+
+#[tokio::test]
+async fn a_lease_can_be_renewed_until_something_else_has_changed_the_setting() {
+    let demo = Program::demo("--replicas 2 --name-replicas 2").await;
+    let one = format!(r#"{{"state":"fail","replica":{}}}"#, demo.rows().await[2]["name"]);
+    for (path, body) in
+        [("/api/state", &*one), ("/api/breaker", r#"{"policy":"none"}"#), ("/api/traffic", r#"{"rate":1}"#)]
+    {
+        let renew = async |last: &Reply| {
+            let request = demo.request(reqwest::Method::PUT, path).body(body.to_owned());
+            Reply::to(request.header("halfopen-lease", last.header("halfopen-lease"))).await
+        };
+        let renewed = renew(&renew(&demo.put(path, body).await).await).await;
+        assert_eq!(renewed.status, 200, "{renewed:?}");
+        demo.put(path, body).await;
+        renew(&renewed).await.assert_error(412, "has changed");
+    }
+}

@@ -4,15 +4,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use futures_util::future::join_all;
 use halfopen_protocol::input::Fields;
 use halfopen_protocol::timed::{Setting, Timed, Versioned};
-use halfopen_protocol::{NotReached, Spread};
+use halfopen_protocol::{LEASE_HEADER, NotReached, Spread};
 use halfopen_runtime::ApiError;
-use halfopen_runtime::access::given_token;
+use halfopen_runtime::access::{given_token, header};
 use halfopen_runtime::client::{cause, read_json};
 use halfopen_runtime::held::{Cause, Held, STORE_DEADLINE};
 use reqwest::{Method, RequestBuilder};
@@ -38,10 +38,11 @@ pub struct Spreader<S> {
 }
 
 /// With no change it only reads. A DELETE sets it at rest, and replicas are shown the caller's own token.
+/// It also gives the answer's head.
 pub async fn spread<S: Setting>(
     request: &HttpRequest,
     change: Option<Fields>,
-) -> Result<Spread<Timed<S>>, ApiError> {
+) -> Result<(HttpResponseBuilder, Spread<Timed<S>>), ApiError> {
     let this = request.app_data::<Data<Spreader<S>>>().expect("each setting has one");
     let busy =
         |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "too many requests like this one are waiting");
@@ -52,15 +53,24 @@ pub async fn spread<S: Setting>(
     let get = |replica: &Listing| replica.request(Method::GET, S::PATH, None).timeout(ANSWER_DEADLINE);
     let held = join_all(replicas.iter().map(|replica| ask(replica, get(replica), ""))).await;
     let Some(change) = change else {
-        return Ok(Spread { in_force: this.in_force(&held)?, not_reached: Vec::new() });
+        return Ok((HttpResponse::Ok(), Spread { in_force: this.in_force(&held)?, not_reached: Vec::new() }));
     };
     let own = this.own.as_ref().map(|own| own.versioned());
     let latest = held.iter().flatten().cloned().chain(own).max().unwrap_or_default();
-    let sent = if request.method() == "DELETE" {
+    let mut sent = if request.method() == "DELETE" {
         change.allow("a reset", &[]).map(|()| latest.next(&this.at_rest))?
     } else {
         latest.next(&this.read(&latest).with(&change)?.or(&this.at_rest))
     };
+    // With the value in it, since `kubectl patch` and a time that runs out leave the version as it is.
+    let lease = |version: u64, timed: &Timed<S>| format!("{version} {}", timed.value).trim_end().to_owned();
+    if let Some(given) = header(request, LEASE_HEADER) {
+        if given != lease(latest.version, &this.in_force(&held)?) {
+            return Err(ApiError::new(StatusCode::PRECONDITION_FAILED, "it has changed since then"));
+        }
+        // So that a renewal loses to any change that crosses it.
+        sent.version = latest.version.saturating_add(1);
+    }
 
     if let Some(own) = &this.own {
         own.take(sent.clone(), Cause::Asked).await?;
@@ -77,7 +87,9 @@ pub async fn spread<S: Setting>(
     let missed = ready.filter_map(|(replica, answer)| {
         Some(NotReached { replica: replica.name().into(), error: answer.as_ref().err()?.to_string() })
     });
-    Ok(Spread { in_force: this.in_force(&answers)?, not_reached: missed.collect() })
+    let head =
+        HttpResponse::Ok().insert_header((LEASE_HEADER, lease(sent.version, &this.read(&sent)))).take();
+    Ok((head, Spread { in_force: this.in_force(&answers)?, not_reached: missed.collect() }))
 }
 
 impl<S: Setting> Spreader<S> {
