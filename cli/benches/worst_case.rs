@@ -10,8 +10,8 @@ use std::time::Duration;
 use rig::rude::{get, header_lines};
 use rig::*;
 
-/// Nearly all that it accepts beyond those that it serves.
-const SPARE: usize = 1000;
+/// All that it accepts beyond those that it serves, and more.
+const SPARE: usize = 1100;
 
 fn number_in_manifest(service: &str, after: &str) -> usize {
     let manifest = project_file(&format!("k8s/base/{service}.yaml"));
@@ -46,7 +46,7 @@ async fn crowd(service: &Program, size: usize, what: &str, bytes: &[u8]) -> f64 
     }
     println!("  {what:<30} {resident:>4.0} MiB resident, {sockets:>4.0} in sockets, {open} descriptors");
     drop(clients);
-    until("the crowd has gone", async || service.descriptors() < idle + size / 20).await;
+    until("the crowd has gone", async || service.descriptors() < idle + 50).await;
     total
 }
 

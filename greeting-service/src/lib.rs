@@ -26,7 +26,6 @@ use halfopen_runtime::calls::CallLog;
 use halfopen_runtime::client::BaseUrl;
 use halfopen_runtime::cluster::Cluster;
 use halfopen_runtime::{Options, Running, Server};
-use telemetry::hystrix::Hystrix;
 use telemetry::timeline::Timeline;
 use telemetry::viewers::Viewers;
 use tokio::sync::Semaphore;
@@ -71,7 +70,7 @@ pub async fn start(listener: TcpListener, settings: Settings) -> anyhow::Result<
     breaker.register_metrics(&instance.registry)?;
     telemetry::metrics::publish(&instance, balancer.clone());
     tracing::info_span!("greeting", replica = %instance.name).in_scope(|| breaker.log_episodes());
-    let hystrix = Data::new(Hystrix { breaker: breaker.clone(), calls: calls.clone(), latest: None.into() });
+    let hystrix = Data::new(telemetry::hystrix::Latest::default());
     let timeline = Timeline::observing(&breaker);
     let viewers = Data::new(Viewers::new(instance.options.max_connections / 2));
 

@@ -30,7 +30,7 @@ spec:
             # Nodes go on sending connections for a moment after SIGTERM.
             - { name: HALFOPEN_DRAIN, value: 5s }
             # The worst that this many can do fits the memory limit below. Raise the two together.
-            - { name: HALFOPEN_MAX_CONNECTIONS, value: "500" }
+            - { name: HALFOPEN_MAX_CONNECTIONS, value: "600" }
             - name: HALFOPEN_TOKEN
               valueFrom:
                 secretKeyRef: { name: halfopen-token, key: token, optional: true }

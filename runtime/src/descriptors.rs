@@ -6,6 +6,7 @@ use anyhow::Context;
 use tokio::sync::Semaphore;
 
 use crate::Options;
+use crate::server::most_accepted;
 
 /// Standard streams, the main runtime, signals, and a few for DNS and the API server.
 const FOR_THE_PROCESS: u32 = 16;
@@ -28,26 +29,21 @@ pub fn fit_to_descriptors(
 ) -> anyhow::Result<Options> {
     let available = raise_descriptor_limit()?;
     let idle = FOR_THE_PROCESS + servers * (FOR_A_SERVER + FOR_A_WORKER * u32::from(options.workers));
-    let spare = |connections: u32| options.spare_connections.min(connections.div_ceil(4));
-    let needed = |connections, spare| u64::from(idle + connections + spare + outgoing(connections));
-    let wanted = needed(options.max_connections, options.spare_connections);
+    let needed = |connections| u64::from(idle + most_accepted(connections) + outgoing(connections));
+    let wanted = needed(options.max_connections);
     if wanted <= available {
         return Ok(options);
     }
-    let fits = |connections: &u32| needed(*connections, spare(*connections)) <= available;
+    let fits = |connections: &u32| needed(*connections) <= available;
     let connections = (FEWEST_CONNECTIONS..=options.max_connections).rev().find(fits).with_context(|| {
         format!(
             "this process may open only {available} files, and needs at least {}; raise the hard limit (ulimit -Hn), or run fewer replicas or --workers",
-            needed(FEWEST_CONNECTIONS, spare(FEWEST_CONNECTIONS))
+            needed(FEWEST_CONNECTIONS)
         )
     })?;
     tracing::warn!(
         "this process may open only {available} files, so it takes {connections} connections at once; its settings need a hard limit (ulimit -Hn) of {wanted}"
     );
-    Ok(Options {
-        max_connections: connections,
-        spare_connections: spare(connections),
-        shared_slots: Some(Arc::new(Semaphore::new(connections as usize))),
-        ..options
-    })
+    let shared_slots = Some(Arc::new(Semaphore::new(connections as usize)));
+    Ok(Options { max_connections: connections, shared_slots, ..options })
 }

@@ -29,10 +29,6 @@ pub struct Options {
     #[arg(long, env = "HALFOPEN_DRAIN", default_value_t = Self::default().drain, value_parser = |text: &str| span_within(text, Span::secs(0)..=Span::secs(300)))]
     pub drain: Span,
 
-    /// Accepted beyond `max_connections`, to answer probes and refuse the rest.
-    #[arg(skip = Self::default().spare_connections)]
-    pub spare_connections: u32,
-
     /// For servers in one process that must stay within `max_connections` together.
     #[arg(skip)]
     pub shared_slots: Option<Arc<Semaphore>>,
@@ -46,7 +42,6 @@ impl Default for Options {
             allowed_hosts: Vec::new(),
             max_connections: 10_000,
             drain: Span::secs(0),
-            spare_connections: 1024,
             shared_slots: None,
         }
     }

@@ -32,6 +32,11 @@ const LINGER: Duration = Duration::from_secs(1);
 const SOCKET_SEND_BUFFER: usize = 16 * 1024;
 const SOCKET_RECEIVE_BUFFER: usize = 8 * 1024;
 
+/// Some are accepted beyond the limit, to answer probes and refuse the rest.
+pub(crate) fn most_accepted(limit: u32) -> u32 {
+    limit + limit.div_ceil(4).min(1024)
+}
+
 /// Binds apart from starting, so that replicas can learn each other's ports first.
 pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None);
@@ -108,16 +113,13 @@ impl Server {
                 .wrap_fn(move |request, service| every_request.around(request, service))
         };
 
-        let Options { workers, max_connections, spare_connections, shared_slots, .. } =
-            instance.options.clone();
+        let Options { workers, max_connections, shared_slots, .. } = instance.options.clone();
         let slots = shared_slots.unwrap_or_else(|| Arc::new(Semaphore::new(max_connections as usize)));
         let budget = Arc::new(Budget::new(max_connections, slots));
         let builder = actix_server::Server::build()
             .workers(workers.into())
             // At its own limit actix stops accepting and says nothing, so ours comes first.
-            .max_concurrent_connections(
-                (max_connections + spare_connections).div_ceil(workers.into()) as usize
-            )
+            .max_concurrent_connections(most_accepted(max_connections).div_ceil(workers.into()) as usize)
             .shutdown_signal(instance.closing.clone().cancelled_owned())
             .shutdown_timeout(self.grace.as_secs());
         let (address, closing) = (instance.address, builder.graceful_shutdown_signal());

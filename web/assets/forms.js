@@ -40,17 +40,26 @@ function wire(id, what, fields, done) {
     event.preventDefault();
     forgive();
     const sent = fields();
-    press(event.submitter ?? form, `${id}-error`, inTurn(() => change(what, sent).then((answer) => (done?.(sent), answer), blame)));
+    const answer = inTurn(() => change(what, sent).catch(blame));
+    answer.then(() => done?.(sent)).catch(() => {});
+    press(event.submitter ?? form, `${id}-error`, answer);
   });
 }
 
-const filledIn = (/** @type {string} */ id) => () => Object.fromEntries(fieldsOf(id).filter(({ disabled, value }) => !disabled && value.trim()).map(({ name, value }) => [name, value]));
+/** @param {string} id */
+function filledIn(id) {
+  const fields = fieldsOf(id).filter(({ disabled, value }) => !disabled && value.trim());
+  return Object.fromEntries(fields.map(({ name, value }) => [name, value]));
+}
 
 /** An emptied box stands for its default. */
-const typedIn = () => Object.fromEntries(fieldsOf("breaker-form").filter(({ name }) => typed.has(name)).map(({ name, value, placeholder }) => [name, value.trim() || placeholder]));
+function typedIn() {
+  const fields = fieldsOf("breaker-form").filter(({ name }) => typed.has(name));
+  return Object.fromEntries(fields.map(({ name, value, placeholder }) => [name, value.trim() || placeholder]));
+}
 
-wire("fault", "state", filledIn("fault-form"));
-wire("traffic", "traffic", filledIn("traffic-form"));
+wire("fault", "state", () => filledIn("fault-form"));
+wire("traffic", "traffic", () => filledIn("traffic-form"));
 // What was typed while the change was on its way is kept.
 wire("breaker", "breaker", typedIn, (sent) => JSON.stringify(sent) === JSON.stringify(typedIn()) && typed.clear());
 onClick("stop-traffic", (button) => press(button, "traffic-error", inTurn(() => change("traffic", { rate: 0 }))));

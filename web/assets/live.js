@@ -57,7 +57,9 @@ export async function refresh() {
   const isStray = heardFrom && status?.replicas.every(({ name }) => name !== heardFrom);
   // An answer that was overtaken may be from before the user's last change.
   if (request < shown || (isStray && ++strays < MOST_STRAYS)) return;
-  [shown, strays, live.status, live.lost] = [request, 0, status ?? null, !status];
+  [shown, strays] = [request, 0];
+  live.status = status ?? null;
+  live.lost = !status;
   // A websocket to a frozen server stays open and says nothing.
   if (!status || (heardFrom && heardFrom !== status.answered_by)) disconnect();
   live.onChange();
@@ -66,7 +68,8 @@ export async function refresh() {
 function connect() {
   socket = new WebSocket(new URL("api/cb-state", location.href).href.replace("http", "ws"));
   socket.onmessage = ({ data }) => {
-    [live.heard, live.heardAt] = [[...live.heard.slice(1 - TRANSITIONS_KEPT), JSON.parse(data)], performance.now()];
+    live.heard = [...live.heard.slice(1 - TRANSITIONS_KEPT), JSON.parse(data)];
+    live.heardAt = performance.now();
     live.onChange();
   };
   socket.onclose = disconnect;

@@ -25,10 +25,14 @@ async fn past_the_connection_limit_requests_are_refused_and_probes_still_pass() 
 }
 
 #[tokio::test]
-async fn a_thousand_and_twenty_four_connections_past_the_limit_it_stops_accepting() {
-    let names = Program::names("--max-connections 2 --workers 1").await;
+async fn a_quarter_past_the_limit_it_stops_accepting() {
+    let (limit, spare) = (400, 100);
+    let names = Program::names(&format!("--max-connections {limit} --workers 1")).await;
     let opened = Instant::now();
-    let mut silent = join_all((0..2 + 1023).map(|_| names.send_raw(""))).await;
+    let mut silent = Vec::new();
+    for _ in 1..limit + spare {
+        silent.push(names.send_raw("").await);
+    }
     let mut last = names.send_raw(&get("/readyz", "")).await;
     assert!(read_head(&mut last).await.unwrap().starts_with("HTTP/1.1 200"));
     assert!(silent[0].try_read(&mut [0]).is_err(), "it was accepted only once others had been sent away");

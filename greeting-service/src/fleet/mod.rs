@@ -3,7 +3,7 @@
 pub mod directory;
 pub mod listing;
 pub mod live;
-pub mod merge;
+mod merge;
 pub mod report;
 pub mod spread;
 pub mod status;

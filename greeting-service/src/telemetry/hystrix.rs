@@ -6,46 +6,38 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use actix_web::HttpResponse;
 use actix_web::web::{Bytes, Data};
 use futures_util::{StreamExt, stream};
-use halfopen_breaker::{Breaker, Mode, Policy, Snapshot, State};
+use halfopen_breaker::{Mode, Policy, Snapshot, State};
 use halfopen_protocol::status::WINDOW_SECONDS;
-use halfopen_runtime::calls::{CallLog, Tally};
+use halfopen_runtime::calls::Tally;
 use halfopen_runtime::{ApiError, Instance};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::viewers::Viewers;
+use crate::greeter::Greeter;
 
 const EVERY: Duration = Duration::from_millis(500);
 /// Making an event costs far more than sending it, so all streams share the latest.
 const SHARED_FOR: Duration = Duration::from_millis(100);
 
-pub struct Hystrix {
-    pub breaker: Breaker,
-    pub calls: CallLog,
-    pub latest: Mutex<Option<(Instant, Bytes)>>,
-}
-
-impl Hystrix {
-    fn event(&self) -> Bytes {
-        let mut latest = self.latest.lock();
-        latest.take_if(|(made, _)| made.elapsed() >= SHARED_FOR);
-        let make = || format!("data: {}\n\n", command(&self.breaker.snapshot(), &self.calls.window()));
-        latest.get_or_insert_with(|| (Instant::now(), make().into())).1.clone()
-    }
-}
+/// The latest event, and when it was made.
+pub type Latest = Mutex<Option<(Instant, Bytes)>>;
 
 pub async fn stream(
     instance: Data<Instance>,
-    hystrix: Data<Hystrix>,
+    greeter: Data<Greeter>,
+    latest: Data<Latest>,
     viewers: Data<Viewers>,
 ) -> Result<HttpResponse, ApiError> {
     let seat = viewers.take_seat()?;
     let mut ticks = interval(EVERY);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
     let events = stream::poll_fn(move |context| ticks.poll_tick(context).map(Some)).map(move |_| {
-        let _held = &seat;
-        Ok::<_, Infallible>(hystrix.event())
+        let (_held, mut latest) = (&seat, latest.lock());
+        latest.take_if(|(made, _)| made.elapsed() >= SHARED_FOR);
+        let make = || format!("data: {}\n\n", command(&greeter.breaker.snapshot(), &greeter.calls.window()));
+        Ok::<_, Infallible>(latest.get_or_insert_with(|| (Instant::now(), make().into())).1.clone())
     });
     Ok(HttpResponse::Ok()
         .content_type("text/event-stream")
