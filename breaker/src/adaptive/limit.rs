@@ -40,12 +40,14 @@ pub(super) struct Limit {
     best_pace: f64,
     last_time: f64,
     since_stretch: f64,
+    /// If not, it cuts until it [is choking](Self::is_choking).
+    knows_own_time: bool,
     /// The rounds in a row at its lowest, with timeouts among the recent ones.
     at_lowest: Round,
 }
 
 impl Limit {
-    pub fn new(round: &Round) -> Self {
+    pub fn new(round: &Round, knows_own_time: bool) -> Self {
         let (pace, last_time) = (round.pace(), round.time());
         Self {
             calls: pace * FIRST_AIM + SPARE_CALLS,
@@ -53,6 +55,7 @@ impl Limit {
             best_pace: pace,
             last_time,
             since_stretch: 0.0,
+            knows_own_time,
             at_lowest: Round::default(),
         }
     }
@@ -77,7 +80,8 @@ impl Limit {
             self.best_pace *= 1.0 - ALIKE / 2.0;
         } else {
             self.move_aim(round, is_bursty);
-            self.aim = self.aim.min(1.0 + ALIKE).max(queue.own_time * HEADROOM + SHORT_QUEUE);
+            let own_time = if self.knows_own_time { queue.own_time } else { 0.0 };
+            self.aim = self.aim.min(1.0 + ALIKE).max(own_time * HEADROOM + SHORT_QUEUE);
             self.calls = self.calls.midpoint(pace * self.aim + SPARE_CALLS);
         }
         self.last_time = time;
@@ -132,7 +136,7 @@ mod tests {
 
     /// After 100 rounds against a service that carries 100 calls a timeout: the least and the last of the limit.
     fn limits(own_time: f64, own_time_as_known: f64) -> (u32, u32) {
-        let mut limit = Limit::new(&round(100.0, 0.9));
+        let mut limit = Limit::new(&round(100.0, 0.9), true);
         assert_eq!(limit.calls(), 92);
         let limits = [(); 100].map(|()| {
             let time = own_time.max(limit.calls / 100.0);

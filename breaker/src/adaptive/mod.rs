@@ -81,7 +81,7 @@ impl Adaptive {
     #[cold]
     fn end_round(&mut self, call: &Call) -> Option<Verdict> {
         let round = Round { in_flight: call.in_flight.into(), ..std::mem::take(&mut self.meter.round) };
-        let is_overloaded = self.queue.add(round);
+        let is_overloaded = self.queue.add(round, self.limit.is_some());
         if let Some(limit) = &mut self.limit {
             limit.fit(&round, &self.queue);
             if let Some(late) = limit.in_vain() {
@@ -90,7 +90,8 @@ impl Adaptive {
         } else if is_overloaded {
             // What went before was another pace.
             self.queue.recent = round;
-            (self.limit, self.last_crowded) = (Some(Limit::new(&round)), Some(call.ended));
+            self.limit = Some(Limit::new(&round, self.queue.knows_own_time()));
+            self.last_crowded = Some(call.ended);
         }
         self.open_to_limit(call)
     }

@@ -13,6 +13,8 @@ pub(super) const FEW_TIMEOUTS: f64 = 0.05;
 const MOST_TIMEOUTS: f64 = 0.7;
 /// Under the mildest overload, answers get slower by this share of the time that passes.
 const LEAST_SLOPE: f64 = 0.12;
+/// A time beyond the first may be a queue that was there before we were, until it has been steady for the second.
+const IN_DOUBT: (f64, f64) = (0.1, 2.0);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -21,19 +23,26 @@ pub(super) struct Queue {
     pub recent: Round,
     /// The lowest mean time that it has surely had, which is what a call takes with no queue.
     pub own_time: f64,
+    /// For how long its calls have kept near that time, with no limit on them.
+    steady: f64,
     /// Well above the share of calls that time out with no queue.
     pub own_late: f64,
 }
 
 impl Queue {
     /// Gives whether the rounds up to this one show an overload.
-    pub fn add(&mut self, round: Round) -> bool {
+    pub fn add(&mut self, round: Round, is_limited: bool) -> bool {
         self.recent = round.after(&self.recent, FADE);
         let doubt = self.recent.ended.sqrt().recip();
         let time = self.recent.time() * (1.0 + doubt);
         self.own_late = self.own_late.min(2.0 * self.recent.late() + doubt);
         self.own_time = if self.own_time > 0.0 { self.own_time.min(time) } else { time };
         let [first, second] = self.earlier;
+        // The very first round may reach back to before we were.
+        if self.steady < IN_DOUBT.1 && second.ended > 0.0 {
+            let is_steady = !is_limited && round.timeouts == 0.0 && self.recent.time() < self.own_time;
+            self.steady = if is_steady { self.steady + round.busy } else { 0.0 };
+        }
         self.earlier = [second, round];
 
         let near = (NEAR_MISS.1 / self.recent.rate()).clamp(NEAR_MISS.0, 0.35);
@@ -44,6 +53,10 @@ impl Queue {
             && round.timeouts > 0.0
             && self.recent.late() > self.own_late + FEW_TIMEOUTS;
         is_timing_out || is_about_to_time_out([first, second, round])
+    }
+
+    pub fn knows_own_time(&self) -> bool {
+        self.own_time < IN_DOUBT.0 || self.steady >= IN_DOUBT.1
     }
 }
 
@@ -73,15 +86,8 @@ mod tests {
         let mut queue = Queue::default();
         rounds.iter().position(|&(in_flight, slowest_answer, timeouts)| {
             let (in_flight, timeouts) = (in_flight.into(), timeouts.into());
-            queue.add(Round {
-                busy: 0.1,
-                ended: 10.0,
-                spent: 1.0,
-                in_flight,
-                slowest_answer,
-                timeouts,
-                ..Round::default()
-            })
+            let usual = Round { busy: 0.1, ended: 10.0, spent: 1.0, ..Round::default() };
+            queue.add(Round { in_flight, slowest_answer, timeouts, ..usual }, false)
         })
     }
 

@@ -113,19 +113,36 @@ fn an_overloaded_service_gets_what_it_can_carry() {
 fn an_overload_leaves_a_short_queue_that_replicas_share() {
     for lasts in [20.0, 200.0] {
         for (fault, replicas, served, median, fairness) in [
-            (Overload(2.0), 1, 95.0, 100.0, 0.0),
-            (Overload(5.0), 1, 88.0, 120.0, 0.0),
-            (Overload(2.0), 10, 85.0, 400.0, 0.65),
-            (SlowWorkers(2.0, 0.2), 1, 75.0, 350.0, 0.0),
-            (SlowWorkers(2.0, 0.2), 10, 72.0, 600.0, 0.5),
+            (Overload(2.0), 1, 95.0, 100.0, None),
+            (Overload(5.0), 1, 88.0, 120.0, None),
+            (Overload(2.0), 10, 85.0, 400.0, Some(0.65)),
+            (SlowWorkers(2.0, 0.2), 1, 75.0, 350.0, None),
+            (SlowWorkers(2.0, 0.2), 10, 72.0, 600.0, Some(0.5)),
         ] {
             let figures = simulate(fault, Setup { replicas, lasts, ..USUAL });
             assert!(
-                figures.served >= served && figures.median <= median && figures.fairness >= fairness,
+                figures.served >= served && figures.median <= median && Some(figures.fairness) >= fairness,
                 "{fault:?}, {replicas} replicas, {lasts} s: {figures:?}"
             );
         }
     }
+}
+
+#[test]
+fn a_breaker_that_begins_behind_a_queue_does_not_take_that_for_the_services_own_time() {
+    let worst = |fault, late: f64, replicas| {
+        let setup = Setup { breaker_from: BEGINS + late, replicas, lasts: 60.0, ..USUAL };
+        let all = runs(fault, setup).map(|run| Figures::of(&run, fault, setup));
+        all.fold((100.0_f64, 0.0_f64), |worst, run| (worst.0.min(run.served), worst.1.max(run.median)))
+    };
+    for late in [0.3, 0.9, 3.0] {
+        for fault in [Overload(2.0), Overload(1.3), SharedOverload(2.0), Pool(3.0, 0.033)] {
+            let ((served, median), (on_three, _)) = (worst(fault, late, 1), worst(fault, late, 3));
+            assert!(served >= 75.0 && median <= 200.0, "{fault:?} from {late} s: {served}%, {median} ms");
+            assert!(on_three >= 75.0, "{fault:?} from {late} s, on three: {on_three}%");
+        }
+    }
+    assert!(worst(Pool(40.0, 0.4), 0.9, 1).0 >= 70.0);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::time::Duration;
 
 use fastrand::Rng;
-use halfopen_breaker::{Breaker, ManualClock, Outcome, Permit, State};
+use halfopen_breaker::{Breaker, ManualClock, Outcome, Permit, Policy, State};
 
 use super::service::{Conditions, Reply, Service, Time};
 use super::{Run, Sample, Setup};
@@ -19,6 +19,7 @@ enum Step {
     /// By that caller, with the bits of the time at which it was due.
     Ask(usize, u64),
     OtherAsks,
+    BreakerBegins,
     /// So that the service notices a change of conditions while nothing else happens.
     Tick,
 }
@@ -45,7 +46,7 @@ pub fn play(setup: Setup, conditions: impl Fn(f64) -> Conditions, seed: u64) -> 
     let (mut rng, clock) = (Rng::with_seed(seed), ManualClock::default());
     let builder = Breaker::builder(Duration::from_secs_f64(setup.timeout))
         .max_in_flight(setup.max_in_flight)
-        .policy(setup.policy)
+        .policy(if setup.breaker_from > 0.0 { Policy::None } else { setup.policy })
         .clock(clock.clone());
     let breakers: Vec<_> =
         (0..setup.replicas).map(|_| builder.clone().seed(rng.u64(..)).build().unwrap()).collect();
@@ -66,6 +67,9 @@ pub fn play(setup: Setup, conditions: impl Fn(f64) -> Conditions, seed: u64) -> 
         engine.plan_ask(caller, at);
     }
     engine.plan(0.0, Step::Tick);
+    if setup.breaker_from > 0.0 {
+        engine.plan(setup.breaker_from, Step::BreakerBegins);
+    }
     engine.plan(setup.begins, Step::OtherAsks);
     while let Some(next) = engine.agenda.peek().map(|Reverse((at, _))| f64::from_bits(*at)) {
         let finish = engine.service.next_finish().filter(|finish| *finish < next);
@@ -97,6 +101,9 @@ impl Engine<'_> {
             }
             Step::Tick if self.now < self.setup.ends() + self.setup.timeout => {
                 self.plan(self.now + self.setup.timeout / 50.0, Step::Tick);
+            }
+            Step::BreakerBegins => {
+                self.breakers.iter().for_each(|one| one.set_policy(self.setup.policy).unwrap())
             }
             Step::OtherAsks | Step::Tick => {}
         }

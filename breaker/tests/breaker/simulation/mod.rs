@@ -42,6 +42,8 @@ pub struct Setup {
     /// The caller's own process stands still from the first time until the second.
     pub frozen: (f64, f64),
     pub policy: Policy,
+    /// Before this there is no breaker, and then one that has seen nothing.
+    pub breaker_from: f64,
     pub max_in_flight: u32,
     /// On each replica's calls in flight, during the trouble alone.
     pub fixed_limit: u32,
@@ -59,6 +61,7 @@ pub const USUAL: Setup = Setup {
     otherwise: Fault::Well,
     frozen: (0.0, 0.0),
     policy: Policy::Adaptive,
+    breaker_from: 0.0,
     max_in_flight: u32::MAX,
     fixed_limit: u32::MAX,
 };
