@@ -21,7 +21,7 @@ pub async fn run(target: Target) -> anyhow::Result<()> {
         table.load_style(presets::NOTHING);
         table.set_header(COLUMNS.split(','));
         for replica in &status.replicas {
-            table.add_row(row(replica).iter().map(|cell| printable(cell)));
+            table.add_row(row(replica, status.at).iter().map(|cell| printable(cell)));
         }
         say!("{}\n\n Rates and P99 are over the last {WINDOW_SECONDS} s.", table.trim_fmt())?;
         if status.breakers_differ {
@@ -45,10 +45,10 @@ pub async fn run(target: Target) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn row(replica: &Replica) -> Vec<String> {
+fn row(replica: &Replica, now: SystemTime) -> Vec<String> {
     let mut row = vec![replica.service.as_str().to_owned(), replica.name.clone()];
     let mut why = match &replica.report {
-        Some(report) => add_report(&mut row, report, replica.ready),
+        Some(report) => add_report(&mut row, report, replica.ready, now),
         None => {
             row.push(if replica.reachable { "no report" } else { "unreachable" }.into());
             row.resize(9, "-".into());
@@ -68,7 +68,7 @@ fn row(replica: &Replica) -> Vec<String> {
 }
 
 /// Gives the reason for its state.
-fn add_report(row: &mut Vec<String>, report: &Report, ready: bool) -> String {
+fn add_report(row: &mut Vec<String>, report: &Report, ready: bool, now: SystemTime) -> String {
     let calls = &report.calls;
     let (state, in_flight, problem) = match &report.detail {
         Detail::Greeting { breaker, .. } => {
@@ -83,7 +83,7 @@ fn add_report(row: &mut Vec<String>, report: &Report, ready: bool) -> String {
     let rate = |endings: &[Ending]| format!("{:.1}", calls.rate(endings));
     row.extend([
         if ready { state } else { format!("{state} (not ready)") },
-        Span::secs(SystemTime::now().duration_since(report.since).unwrap_or_default().as_secs()).to_string(),
+        Span::secs(now.duration_since(report.since).unwrap_or_default().as_secs()).to_string(),
         in_flight,
         rate(&[Ending::Success]),
         rate(&[Ending::Failure, Ending::Timeout]),

@@ -81,10 +81,10 @@ impl<S: Setting> Timed<S> {
         Ok((Self { value: at_rest.value.with(&fields)?, end: Some(End::at(at)) }, false))
     }
 
-    /// As a replica tells it, which is with the end that it has or with none.
+    /// As a replica tells it: with the end that it has or with none, and in force whatever our own clock says.
     pub fn heard(line: &str, at_rest: &S) -> Option<Self> {
         let (timed, is_undated) = Self::read(line, at_rest).ok()?;
-        Some(if is_undated { Self::endless(timed.value) } else { timed.or(at_rest) })
+        Some(if is_undated { Self::endless(timed.value) } else { timed })
     }
 
     /// At rest, with no end, if it has run out or changes nothing.

@@ -143,3 +143,10 @@ async fn a_lease_can_be_renewed_until_something_else_has_changed_the_setting() {
         renew(&renewed).await.assert_error(412, "has changed");
     }
 }
+
+#[tokio::test]
+async fn a_fault_is_shown_as_its_replica_tells_it_although_that_ones_clock_is_behind() {
+    let names = Fake::answering("200 OK", r#"{"version":1,"line":"fail until=2020-01-01T00:00:00Z"}"#).await;
+    let greeter = Program::greeter(&names.url, "").await;
+    assert!(run(&format!("halfopen fault --url {}", greeter.url)).await.1.starts_with("fail"));
+}

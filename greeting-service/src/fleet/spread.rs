@@ -60,7 +60,7 @@ pub async fn spread<S: Setting>(
     let mut sent = if request.method() == "DELETE" {
         change.allow("a reset", &[]).map(|()| latest.next(&this.at_rest))?
     } else {
-        latest.next(&this.read(&latest).with(&change)?.or(&this.at_rest))
+        latest.next(&this.read(&latest).or(&this.at_rest).with(&change)?.or(&this.at_rest))
     };
     // With the value in it, since `kubectl patch` and a time that runs out leave the version as it is.
     let lease = |version: u64, timed: &Timed<S>| format!("{version} {}", timed.value).trim_end().to_owned();
