@@ -43,7 +43,7 @@ test-library: ## Build each of the library's features alone, test them all, and 
 test-tools: ## Test with real curl, Prometheus, promtool and unshare
 	$(SLOW_TESTS) curl monitoring:: a_host_stands
 
-test-browser: web/node_modules ## Test the page and the dashboard's schema (needs Node.js, Chromium, openssl)
+test-browser: web/node_modules ## Test the page and the dashboard's schema (needs Node.js, Chromium, HAProxy, openssl)
 	$(TEST) --no-run
 	cd web && npm test
 

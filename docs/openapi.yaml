@@ -4,7 +4,7 @@ info:
   version: 0.1.0
   description: >-
     Both services. Each operation is tagged with the services that have it. Any of them may answer 408, 413, 431 or 503
-    when a request is past one of the limits in reference.md.
+    when a request is past one of the limits in reference.md, which also explains the header Halfopen-Lease.
 servers:
   - { url: "http://127.0.0.1:8080", description: greeting-service }
   - { url: "http://127.0.0.1:8081", description: name-service }
