@@ -72,14 +72,14 @@ impl<R: Clone + PartialEq> Pool<R> {
         }
     }
 
-    fn find_best(&mut self) {
+    fn find_best(&self) -> Best {
         let figures = self.replicas.iter().map(|replica| Best {
             failing: replica.failing,
             latency: replica.latency.unwrap_or(self.timeout * FIRST_GUESS),
         });
         let least =
             figures.min_by(|a, b| a.failing.total_cmp(&b.failing).then(a.latency.total_cmp(&b.latency)));
-        self.best = least.unwrap_or(self.best);
+        least.unwrap_or(self.best)
     }
 
     /// How many of the best replica's calls in flight one of this replica's counts for.
@@ -91,7 +91,7 @@ impl<R: Clone + PartialEq> Pool<R> {
 
     /// The replica with the fewest calls in flight, by weight; or one that is due a trial, if it may be.
     fn choose(&mut self, except: Option<u64>, may_be_trial: bool, now: f64) -> Option<usize> {
-        self.find_best();
+        self.best = self.find_best();
         let (mut chosen, mut lowest) = (None, f64::INFINITY);
         for (index, replica) in
             self.replicas.iter().enumerate().filter(|(_, replica)| Some(replica.id) != except)
@@ -215,10 +215,12 @@ impl<R: Clone + PartialEq> Pool<R> {
 
     pub fn snapshot(&self) -> Vec<ReplicaSnapshot<R>> {
         let all: f64 = self.replicas.iter().map(|replica| replica.recent).sum();
+        // Afresh, since no replica is chosen while the breaker is open.
+        let best = self.find_best();
         let snapshot = |replica: &Replica<R>| ReplicaSnapshot {
             replica: replica.address.clone(),
-            // It is in use again once the others do no better.
-            set_aside: replica.set_aside.clone().filter(|_| replica.failing > self.best.failing),
+            // It does not stand out once the others fail about as much.
+            set_aside: replica.set_aside.clone().filter(|_| replica.failing > 2.0 * best.failing),
             share: replica.recent / all.max(f64::MIN_POSITIVE),
             in_flight: replica.in_flight,
             totals: replica.totals,

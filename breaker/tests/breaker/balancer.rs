@@ -177,6 +177,21 @@ fn a_replica_that_fails_is_set_aside_and_tried_at_growing_intervals() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn replicas_that_fail_alike_are_not_set_aside_although_no_call_comes_after() {
+    for (replicas, lag) in [(1_u64, 0), (3, 0), (3, 100), (10, 20)] {
+        let balancer = Breaker::builder(TIMEOUT).seed(1).build().unwrap().balancer();
+        balancer.set_replicas(0..replicas);
+        let fail = async |replica: u64| sleep(Duration::from_millis(10 + lag * replica)).await;
+        join_all((0..20 * replicas).map(|_| balancer.call(fail, |_| Outcome::Failure))).await;
+        let all = balancer.snapshot();
+        assert!(
+            all.iter().all(|replica| replica.totals.failure > 3 && replica.set_aside.is_none()),
+            "{all:#?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn calls_that_fail_together_get_no_more_second_tries_than_the_budget_holds() {
     let balancer = Breaker::builder(TIMEOUT).build().unwrap().balancer();
     balancer.set_replicas(0..3);
