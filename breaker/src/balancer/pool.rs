@@ -82,6 +82,11 @@ impl<R: Clone + PartialEq> Pool<R> {
         least.unwrap_or(self.best)
     }
 
+    /// Against the best as of now, since `self.best` stands still while the breaker is open.
+    fn stands_out(&self, failing: f64) -> bool {
+        failing > 2.0 * self.find_best().failing
+    }
+
     /// How many of the best replica's calls in flight one of this replica's counts for.
     fn weight(&self, latency: f64, failing: f64) -> f64 {
         let alike = CLEARLY_SLOWER * (self.best.latency + self.timeout * LEAST_LATENCY);
@@ -172,6 +177,7 @@ impl<R: Clone + PartialEq> Pool<R> {
         let (took, was_failing) = (now - stamp.started, self.replicas[index].failing);
         let did_well = ending == Ending::Success && self.weight(took, 0.0) == 1.0;
         let is_back = was_failing <= self.best.failing;
+        let fails_alike = ending != Ending::Success && was_failing > 0.0 && !self.stands_out(was_failing);
         let replica = &mut self.replicas[index];
         replica.ended(now);
         *replica.totals.of(ending) += 1;
@@ -185,6 +191,9 @@ impl<R: Clone + PartialEq> Pool<R> {
             if !is_back {
                 self.calls_until_trial = 0;
             }
+        } else if fails_alike {
+            // Or the first to mend would get all the calls, while the others sat out their longest wait.
+            replica.try_again_soon(true);
         } else {
             replica.try_again_later(ending != Ending::Failure, jitter(&mut self.rng), now);
         }
@@ -215,12 +224,9 @@ impl<R: Clone + PartialEq> Pool<R> {
 
     pub fn snapshot(&self) -> Vec<ReplicaSnapshot<R>> {
         let all: f64 = self.replicas.iter().map(|replica| replica.recent).sum();
-        // Afresh, since no replica is chosen while the breaker is open.
-        let best = self.find_best();
         let snapshot = |replica: &Replica<R>| ReplicaSnapshot {
             replica: replica.address.clone(),
-            // It does not stand out once the others fail about as much.
-            set_aside: replica.set_aside.clone().filter(|_| replica.failing > 2.0 * best.failing),
+            set_aside: replica.set_aside.clone().filter(|_| self.stands_out(replica.failing)),
             share: replica.recent / all.max(f64::MIN_POSITIVE),
             in_flight: replica.in_flight,
             totals: replica.totals,

@@ -157,9 +157,12 @@ fn a_replica_that_returns_cold_is_warmed_up() {
 fn after_all_have_hung_each_soon_has_its_share() {
     for (replicas, seed) in [3, 10].into_iter().flat_map(|replicas| SEEDS.map(move |seed| (replicas, seed))) {
         let hang = |_, now, _: &mut Rng| if (BEGINS..9.0).contains(&now) { HANGS } else { (0.002, true) };
-        let played = Fleet { replicas, lasts: 22.0, ..THREE }.play(seed, hang);
-        let least = quantile((0..replicas).map(|replica| played.share(replica, 19.0) * replicas as f64), 0.0);
-        assert!(least > 0.6 && played.replicas.iter().all(|replica| replica.set_aside.is_none()), "{least}");
+        for (from, floor) in [(12.0, 0.5), (19.0, 0.6)] {
+            let played = Fleet { replicas, lasts: from + 3.0, ..THREE }.play(seed, hang);
+            let least = quantile((0..replicas).map(|one| played.share(one, from) * replicas as f64), 0.0);
+            assert!(least > floor, "{replicas} replicas, from {from}: {least}");
+            assert!(played.replicas.iter().all(|replica| replica.set_aside.is_none()));
+        }
     }
 }
 
