@@ -57,7 +57,7 @@ export function tourSteps(names, timeout) {
       title: "The default, under overload",
       story: "The same overload under the default rule, or policy: adaptive. It stays half-open, and lets through as many calls as name-service can carry.",
       at: "chart",
-      look: `After a few seconds green holds near ${carried} a second, the rest are refused at once, and the blue line stays low.`,
+      look: `Within about 15s green holds near ${carried} a second, the rest are refused at once, and the blue line stays low.`,
       note: names.length > 1 ? "" : "There is one more step with halfopen demo --name-replicas 3",
       sets: { breaker: DEFAULT, ...overload },
     },
