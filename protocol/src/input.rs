@@ -82,7 +82,7 @@ impl Fields {
     pub fn from_json(body: &[u8]) -> Result<Self, BadInput> {
         let Pairs(pairs) = serde_json::from_slice(without_byte_order_mark(body))
             .map_err(|error| BadInput::new(format!("the body must be a JSON object: {error}")))?;
-        Self::new(pairs.into_iter().map(|(name, value)| (name, value.unwrap_or("none".into()))))
+        Self::new(pairs.into_iter().map(|(name, value)| (name, value.unwrap_or("null".into()))))
     }
 
     /// Reads a line such as `slow delay=1s`. `name_of` names a word that has no `=`, if it can.

@@ -86,6 +86,19 @@ async fn a_replica_that_has_restarted_is_said_to_differ_and_a_change_through_it_
 }
 
 #[tokio::test]
+async fn a_null_neither_turns_the_breaker_off_nor_makes_a_change_endless() {
+    let (_names, greeter) = pair("").await;
+    for (path, body, field) in [
+        ("/api/breaker", r#"{"policy":null}"#, "policy"),
+        ("/api/breaker", r#"{"mode":"open","for":null}"#, "for"),
+        ("/api/state", r#"{"state":"fail","for":null}"#, "for"),
+    ] {
+        greeter.put(path, body).await.assert_error(400, field);
+    }
+    assert_eq!(breaker_of(&greeter).await["changed"], false);
+}
+
+#[tokio::test]
 async fn a_query_and_a_body_both_count_and_nothing_may_be_given_twice() {
     let (_names, greeter) = pair("").await;
     let both =
