@@ -3,7 +3,8 @@
 	soak bench images deploy undeploy
 
 TEST := cargo test --locked --workspace --exclude halfopen-example
-SLOW_TESTS := $(TEST) --test blackbox -- --ignored
+# One test alone would not rebuild the services that it runs.
+SLOW_TESTS := $(TEST) --no-run --quiet && $(TEST) --test blackbox -- --ignored
 HALFOPEN := cargo run --locked -p halfopen
 ENGINE = $(if $(shell command -v docker),docker,$(if $(shell command -v podman),podman,docker))
 BUILD_IMAGE = $(ENGINE) build $(if $(ARCH),--platform linux/$(ARCH))
