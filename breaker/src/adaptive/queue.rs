@@ -13,8 +13,10 @@ pub(super) const FEW_TIMEOUTS: f64 = 0.05;
 const MOST_TIMEOUTS: f64 = 0.7;
 /// Under the mildest overload, answers get slower by this share of the time that passes.
 const LEAST_SLOPE: f64 = 0.12;
-/// A time beyond the first may be a queue that was there before we were, until it has been steady for the second.
-const IN_DOUBT: (f64, f64) = (0.1, 2.0);
+/// A time may be a queue that was there before we were, until it has been steady for this long,
+const IN_DOUBT: f64 = 2.0;
+/// or below the first figure for the second, as a growing queue is not.
+const SURELY_SHORT: (f64, f64) = (0.1, 0.5);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -23,8 +25,9 @@ pub(super) struct Queue {
     pub recent: Round,
     /// The lowest mean time that it has surely had, which is what a call takes with no queue.
     pub own_time: f64,
-    /// For how long its calls have kept near that time, with no limit on them.
+    /// For how long its calls have kept near that time, and have been short, with no limit on them.
     steady: f64,
+    short: f64,
     /// Well above the share of calls that time out with no queue.
     pub own_late: f64,
 }
@@ -39,9 +42,12 @@ impl Queue {
         self.own_time = if self.own_time > 0.0 { self.own_time.min(time) } else { time };
         let [first, second] = self.earlier;
         // The very first round may reach back to before we were.
-        if self.steady < IN_DOUBT.1 && second.ended > 0.0 {
+        if self.steady < IN_DOUBT && second.ended > 0.0 {
             let is_steady = !is_limited && round.timeouts == 0.0 && self.recent.time() < self.own_time;
             self.steady = if is_steady { self.steady + round.busy } else { 0.0 };
+        }
+        if !is_limited && self.recent.time() < SURELY_SHORT.0 {
+            self.short += round.busy;
         }
         self.earlier = [second, round];
 
@@ -56,7 +62,7 @@ impl Queue {
     }
 
     pub fn knows_own_time(&self) -> bool {
-        self.own_time < IN_DOUBT.0 || self.steady >= IN_DOUBT.1
+        self.short >= SURELY_SHORT.1 || self.steady >= IN_DOUBT
     }
 }
 

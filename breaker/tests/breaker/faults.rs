@@ -3,7 +3,7 @@
 use halfopen_breaker::Policy;
 
 use crate::simulation::Fault::*;
-use crate::simulation::{BEGINS, Figures, SEEDS, Setup, USUAL, run, runs, simulate};
+use crate::simulation::{BEGINS, Figures, SEEDS, Setup, USUAL, quantile, run, runs, simulate};
 
 const SETUPS: [(&str, Setup); 8] = [
     ("usual", USUAL),
@@ -257,6 +257,18 @@ fn through_a_long_overload_the_shares_and_the_waits_stay_level() {
                 "from {from} s: {wait} s, {least} of {}",
                 real.len()
             );
+        }
+    }
+}
+
+#[test]
+fn replicas_that_begin_behind_a_queue_still_short_keep_it_short() {
+    for late in [0.02, 0.04, 0.08] {
+        let setup = Setup { breaker_from: BEGINS + late, replicas: 3, lasts: 100.0, ..USUAL };
+        for run in runs(Overload(2.0), setup) {
+            let sent = run.asked(BEGINS + 20.0, BEGINS + setup.lasts).filter(|call| call.sent);
+            let wait = quantile(sent.map(|call| call.took), 0.9);
+            assert!(wait < 0.15, "from {late} s: {wait} s");
         }
     }
 }
